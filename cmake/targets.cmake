@@ -1,0 +1,47 @@
+# The three kinds of target. Each takes every .cpp file in the calling folder and below.
+
+function(verbena_sources out)
+  file(GLOB_RECURSE found CONFIGURE_DEPENDS *.cpp)
+  set(${out} ${found} PARENT_SCOPE)
+endfunction()
+
+# verbena_layer(NAME [LIBRARY...]): the static library verbena_NAME.
+function(verbena_layer name)
+  verbena_sources(sources)
+  if(sources)
+    add_library(verbena_${name} STATIC ${sources})
+    target_link_libraries(verbena_${name} PUBLIC ${ARGN})
+  else()
+    add_library(verbena_${name} INTERFACE)
+    target_link_libraries(verbena_${name} INTERFACE ${ARGN})
+  endif()
+endfunction()
+
+# verbena_preload(NAME [LIBRARY...]): libNAME.so.1, exporting only what NAME.map lists.
+function(verbena_preload name)
+  verbena_sources(sources)
+  set(map ${CMAKE_CURRENT_SOURCE_DIR}/${name}.map)
+  add_library(${name} SHARED ${sources})
+  set_target_properties(${name} PROPERTIES SOVERSION 1 LINK_DEPENDS ${map})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  # libgcc stays shared: with a private copy of the unwinder, pthread_cancel aborts.
+  target_link_options(${name} PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL
+                      LINKER:-z,nodelete LINKER:--version-script=${map})
+endfunction()
+
+# verbena_test(NAME [LIBRARY...]): the GoogleTest program build/tests/NAME_test.
+function(verbena_test name)
+  verbena_sources(sources)
+  add_executable(${name}_test ${sources})
+  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock_main)
+  # Optimising test bodies would double the build time.
+  target_compile_options(${name}_test PRIVATE -O0)
+endfunction()
+
+# verbena_unit_test(NAME [LIBRARY...]): the same, run by CTest as it is.
+function(verbena_unit_test name)
+  verbena_test(${name} ${ARGN})
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endfunction()

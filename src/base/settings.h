@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+namespace verbena {
+
+/// An environment variable through which `verbena run` configures the libraries.
+struct Setting {
+  const char* name;
+
+  static const Setting connect_timeout, device, fault, keepalive, network, node, pcap, seed, trace;
+};
+
+inline constexpr Setting Setting::connect_timeout{"VERBENA_CONNECT_TIMEOUT"};
+inline constexpr Setting Setting::device{"VERBENA_DEVICE"};
+inline constexpr Setting Setting::fault{"VERBENA_FAULT"};
+inline constexpr Setting Setting::keepalive{"VERBENA_KEEPALIVE"};
+inline constexpr Setting Setting::network{"VERBENA_NETWORK"};
+inline constexpr Setting Setting::node{"VERBENA_NODE"};
+inline constexpr Setting Setting::pcap{"VERBENA_PCAP"};
+inline constexpr Setting Setting::seed{"VERBENA_SEED"};
+inline constexpr Setting Setting::trace{"VERBENA_TRACE"};
+
+/// The setting's text, unless it is unset or empty.
+std::optional<std::string_view> setting(Setting which);
+
+}  // namespace verbena

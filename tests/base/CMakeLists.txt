@@ -1,0 +1,1 @@
+verbena_unit_test(base verbena_base)
