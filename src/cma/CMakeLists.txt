@@ -1,0 +1,1 @@
+verbena_layer(cma verbena_wire)
