@@ -1,0 +1,1 @@
+verbena_layer(net verbena_wire)
