@@ -1,5 +1,6 @@
 #include "base/trace.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -11,10 +12,10 @@
 namespace verbena::trace {
 namespace {
 
-// One write per line, so that the lines of several threads and processes do not mix.
+// One write per line, so that lines do not mix, and not libc's, which is a cancellation point.
 void print(const std::string& line) {
   const int saved = errno;
-  [[maybe_unused]] const auto written = ::write(STDERR_FILENO, line.data(), line.size());
+  syscall(SYS_write, STDERR_FILENO, line.data(), line.size());
   errno = saved;
 }
 

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/device.h"
+#include "engine/local_links.h"
+#include "engine/progress.h"
+#include "engine/reactor.h"
+#include "net/interfaces.h"
+#include "node/node.h"
+
+namespace verbena::engine {
+
+/// Everything that one process needs to be an RDMA host. The first call that needs it starts it,
+/// and it is never destroyed. A forked child abandons its parent's and starts its own.
+class Engine {
+ public:
+  static Result<Engine*> get();
+
+  node::Node& node() { return *node_; }
+  net::Interfaces& interfaces() { return *interfaces_; }
+  Reactor& reactor() { return *reactor_; }
+  Progress& progress() { return *progress_; }
+  LocalLinks& local_links() { return *local_links_; }
+  Device& device() { return *device_; }
+
+  /// True in a forked child, for the engine of its parent.
+  bool abandoned() const { return progress_->abandoned(); }
+
+ private:
+  Result<> start();
+  void on_member_gone(node::Member member);
+  void on_interfaces_changed();
+  void finish_sending();
+  void abandon();
+
+  std::unique_ptr<node::Node> node_;
+  std::unique_ptr<net::Interfaces> interfaces_;
+  std::unique_ptr<Reactor> reactor_;
+  std::unique_ptr<Progress> progress_;
+  std::unique_ptr<Device> device_;
+  std::unique_ptr<LocalLinks> local_links_;
+};
+
+}  // namespace verbena::engine

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "engine/progress.h"
+#include "engine/read_section.h"
+#include "node/node.h"
+#include "transport/path.h"
+
+namespace verbena::engine {
+
+class Device;
+class Peer;
+
+/// This process's shared-memory links to the members of its node, itself included. A link is made
+/// when it is first needed, and fails only when its peer dies. Safe from any thread.
+class LocalLinks final : public Pollable {
+ public:
+  static constexpr std::size_t longest_message = 1024;
+
+  /// Runs on whichever thread is polling, in order for each sender, and after every packet that the
+  /// sender's QPs sent before it. The bytes are in shared memory: read each only once.
+  using MessageHandler = std::function<void(node::Member from, Bytes message)>;
+  /// Runs on the background thread, after the last message, for a member that we had a link with.
+  using DeathHandler = std::function<void(node::Member member)>;
+
+  LocalLinks(node::Node& node, Reactor& reactor, Progress& progress, Device& device);
+  Result<> start(MessageHandler on_message, DeathHandler on_death);
+
+  /// Sends a management message. It never blocks, drops or calls a handler, so any lock may be
+  /// held. Fails with ECONNREFUSED if the member is known to be dead.
+  Result<> send(node::Member to, Bytes message);
+
+  /// A path for QPs' packets. QPs with different `lane` numbers mostly share no ring.
+  Result<std::shared_ptr<transport::Path>> path_to(node::Member member, unsigned lane);
+
+  bool poll() override;
+  void nudge() override;
+
+  /// At exit: waits briefly for room for the messages that are still queued.
+  void finish_sending();
+  /// Around fork. The child closes its copies of the sockets, so that peers see the parent's death.
+  void before_fork() { mutex_.lock(); }
+  void after_fork(bool in_child);
+
+ private:
+  Result<std::shared_ptr<Peer>> peer(node::Member member);
+  std::shared_ptr<Peer> find_or_add(node::Member member);
+  void accept_callers();
+  void greet(int socket);
+  void read_socket(const std::shared_ptr<Peer>& peer, int socket);
+  void bury(const std::shared_ptr<Peer>& peer);
+  void publish(std::unique_lock<Mutex> lock);
+
+  node::Node& node_;
+  Reactor& reactor_;
+  Progress& progress_;
+  Device& device_;
+  MessageHandler on_message_;
+  DeathHandler on_death_;
+
+  Mutex mutex_;
+  boost::unordered_flat_map<std::uint64_t, std::shared_ptr<Peer>> peers_;
+  /// Accepted connections that have not yet said who they are.
+  boost::unordered_flat_map<int, Fd> strangers_;
+  /// What `poll` walks, without a lock. Only the background thread removes from it.
+  std::array<std::atomic<Peer*>, 2 * node::slot_count> polled_{};
+  std::atomic<std::size_t> polled_count_{0};
+};
+
+}  // namespace verbena::engine

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "wire/ip.h"
+
+namespace verbena::verbs {
+
+/// An address vector with its source GID looked up: where a packet goes, or came from.
+struct Route {
+  wire::GlobalRoute global;
+  /// The index of the network device that owns the local address.
+  std::int32_t device = 0;
+  Lid source_lid{}, destination_lid{};
+  std::uint8_t service_level = 0;
+  /// Always so on RoCE.
+  bool has_grh = true;
+};
+
+}  // namespace verbena::verbs
