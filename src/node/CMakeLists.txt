@@ -1,1 +1,1 @@
-verbena_layer(node verbena_wire)
+verbena_layer(node verbena_cma verbena_net)

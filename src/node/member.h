@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/container/small_vector.hpp>
 #include <cstdint>
 
 #include "wire/ids.h"
@@ -36,6 +37,13 @@ class Member {
 
  private:
   std::uint64_t handle_ = 0;
+};
+
+using Members = boost::container::small_vector<Member, 8>;
+
+/// Memory that every member can read and write, one for each slot. Zeroed when a member joins.
+struct alignas(64) Noticeboard {
+  std::uint8_t bytes[128];
 };
 
 }  // namespace verbena::node

@@ -2,30 +2,26 @@
 
 #include <sys/types.h>
 
-#include <boost/container/small_vector.hpp>
 #include <memory>
 #include <string_view>
 
 #include "base/fd.h"
 #include "node/member.h"
 
+namespace verbena::net {
+struct GidIndexes;
+}
+
 namespace verbena::node {
 
 class PortTable;
-
-/// Memory that every member can read and write, one for each slot. Zeroed when a member joins.
-struct alignas(64) Noticeboard {
-  std::uint8_t bytes[128];
-};
-
-using Members = boost::container::small_vector<Member, 8>;
 
 /// This process's membership of a node: the processes of one user, in one network namespace, that
 /// use one node name. A process joins a node at most once at a time, and leaves it by destroying
 /// this object, by exec or by dying.
 ///
-/// Everything may be called from any thread, except that calls on ports() must not overlap each
-/// other, nor may join_group() and leave_group(). Only join() waits for another process.
+/// Everything may be called from any thread, except that calls of join_group() and leave_group()
+/// must not overlap, nor may those of serve(). Only join() waits for another process.
 class Node {
  public:
   /// Joins the node that VERBENA_NODE names, founding it if it has no member.
@@ -52,6 +48,7 @@ class Node {
 
   /// Stays mapped, at the same address, for the life of this object.
   Noticeboard& noticeboard(unsigned slot) const;
+  net::GidIndexes& gid_indexes() const;
 
   /// Joins are counted: the process stays in the group until it has left as often.
   Result<> join_group(const Gid& group);

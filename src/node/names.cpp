@@ -1,0 +1,52 @@
+#include "node/names.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstdio>
+#include <memory>
+
+namespace verbena::node {
+
+Result<> check_node_name(std::string_view name) {
+  constexpr std::size_t longest = 56;
+  constexpr std::string_view allowed =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
+  if (name.size() <= longest && name.find_first_not_of(allowed) == std::string_view::npos)
+    return {};
+  return fail_setup(EINVAL, "a node's name has up to {} letters, digits, '.', '_' and '-'",
+                    longest);
+}
+
+Names::Names(std::string_view node) : prefix_(fmt::format("verbena/{}/{}/", geteuid(), node)) {}
+
+std::string Names::member(std::uint64_t registry, Member member) const {
+  return fmt::format("{}{:x}/{:x}", prefix_, registry, member.handle());
+}
+
+std::vector<std::uint64_t> Names::registries_in_use() const {
+  std::vector<std::uint64_t> registries;
+  const auto close_file = [](FILE* file) { std::fclose(file); };
+  const std::unique_ptr<FILE, decltype(close_file)> sockets{
+      std::fopen("/proc/thread-self/net/unix", "re")};
+  if (!sockets) return registries;
+
+  constexpr std::string_view listening_flag = " 00010000 ";
+  const std::string marker = " @" + prefix_;
+  std::array<char, 256> buffer;
+  while (std::fgets(buffer.data(), buffer.size(), sockets.get()) != nullptr) {
+    const std::string_view line = buffer.data();
+    const std::size_t name = line.find(marker);
+    if (name == std::string_view::npos || line.find(listening_flag) > name) continue;
+    std::uint64_t registry = 0;
+    const auto [rest, error] = std::from_chars(line.data() + name + marker.size(),
+                                               line.data() + line.size(), registry, 16);
+    if (*rest == '/' && std::ranges::count(registries, registry) == 0)
+      registries.push_back(registry);
+  }
+  return registries;
+}
+
+}  // namespace verbena::node
