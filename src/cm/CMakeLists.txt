@@ -1,0 +1,1 @@
+verbena_layer(cm verbena_mad)
