@@ -20,6 +20,7 @@ class Names {
 
   /// The same in every release, so that different versions meet and can refuse each other.
   std::string door() const { return prefix_ + "door"; }
+  std::string watcher() const { return prefix_ + "watcher"; }
   std::string member(std::uint64_t registry, Member member) const;
 
   /// The registries that the names of listening members mention, from /proc/net/unix.

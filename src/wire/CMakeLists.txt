@@ -1,1 +1,2 @@
-verbena_layer(wire verbena_base)
+find_library(DEFLATE_ARCHIVE libdeflate.a REQUIRED)
+verbena_layer(wire verbena_base ${DEFLATE_ARCHIVE})

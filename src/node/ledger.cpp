@@ -1,0 +1,72 @@
+#include "node/ledger.h"
+
+#include <span>
+
+namespace verbena::node {
+
+namespace {
+
+struct LedgerPages {
+  struct Entry {
+    std::atomic<bool> in_use;
+    cm::Record record;
+  };
+  std::atomic<std::uint32_t> ever_used;
+  /// One spare, since a record is replaced by writing the new one first.
+  std::array<Entry, cm::Config{}.max_connections + 1> entries;
+
+  std::span<const Entry> used() const {
+    return std::span{entries}.first(std::min<std::size_t>(ever_used, entries.size()));
+  }
+};
+
+}  // namespace
+
+Result<SharedMemory> Ledger::create_memory() {
+  return SharedMemory::create("verbena-ledger", sizeof(LedgerPages));
+}
+
+void Ledger::write(const cm::Record& record) {
+  const std::lock_guard lock{mutex_};
+  auto& pages = memory_.as<LedgerPages>();
+  if (vacant_.empty()) {
+    if (pages.ever_used == pages.entries.size()) return;
+    vacant_.push_back(pages.ever_used++);
+  }
+  const std::uint32_t entry = vacant_.back();
+  vacant_.pop_back();
+  pages.entries[entry].record = record;
+  pages.entries[entry].in_use.store(true, std::memory_order_release);
+  const auto [place, is_new] = entries_.try_emplace(record.local_id, entry);
+  if (!is_new) vacate(std::exchange(place->second, entry));
+}
+
+void Ledger::erase(cm::CommId local_id) {
+  const std::lock_guard lock{mutex_};
+  const auto place = entries_.find(local_id);
+  if (place == entries_.end()) return;
+  vacate(place->second);
+  entries_.erase(place);
+}
+
+void Ledger::vacate(std::uint32_t entry) {
+  memory_.as<LedgerPages>().entries[entry].in_use = false;
+  vacant_.push_back(entry);
+}
+
+std::optional<cm::Record> Ledger::find(const Gid& host, Qpn qpn) const {
+  const std::lock_guard lock{mutex_};
+  for (const auto& [in_use, record] : memory_.as<LedgerPages>().used())
+    if (in_use && record.remote_qpn == qpn && record.address.remote_gid == host) return record;
+  return std::nullopt;
+}
+
+Result<std::vector<cm::Record>> Ledger::read(Fd descriptor) {
+  const SharedMemory memory = TRY(SharedMemory::adopt(std::move(descriptor), sizeof(LedgerPages)));
+  std::vector<cm::Record> records;
+  for (const auto& [in_use, record] : memory.as<LedgerPages>().used())
+    if (in_use) records.push_back(record);
+  return records;
+}
+
+}  // namespace verbena::node

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <vector>
+
+#include "base/mutex.h"
+#include "cm/handler.h"
+#include "node/shared_memory.h"
+
+namespace verbena::node {
+
+/// A process's connections to other hosts, in memory that the watcher reads once it has gone.
+/// Writing makes no system call, and leaves whole records wherever the process is killed.
+class Ledger final : public cm::Ledger {
+ public:
+  static Result<SharedMemory> create_memory();
+  explicit Ledger(SharedMemory memory) : memory_(std::move(memory)) {}
+
+  void write(const cm::Record& record) override;
+  void erase(cm::CommId local_id) override;
+  /// The connection to a QP on another host. It reads every record.
+  std::optional<cm::Record> find(const Gid& host, Qpn qpn) const;
+
+  int descriptor() const { return memory_.descriptor(); }
+  /// For a forked child.
+  void abandon() { memory_.close_descriptor(); }
+
+  /// What the owner of this descriptor left behind.
+  static Result<std::vector<cm::Record>> read(Fd descriptor);
+
+ private:
+  void vacate(std::uint32_t entry);
+
+  mutable Mutex mutex_;
+  SharedMemory memory_;
+  boost::unordered_flat_map<cm::CommId, std::uint32_t> entries_;
+  std::vector<std::uint32_t> vacant_;
+};
+
+}  // namespace verbena::node
