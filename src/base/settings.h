@@ -9,9 +9,11 @@ namespace verbena {
 struct Setting {
   const char* name;
 
-  static const Setting connect_timeout, device, fault, keepalive, network, node, pcap, seed, trace;
+  static const Setting acm_dir, connect_timeout, device, fault, keepalive, network, node, pcap,
+      seed, trace;
 };
 
+inline constexpr Setting Setting::acm_dir{"VERBENA_ACM_DIR"};
 inline constexpr Setting Setting::connect_timeout{"VERBENA_CONNECT_TIMEOUT"};
 inline constexpr Setting Setting::device{"VERBENA_DEVICE"};
 inline constexpr Setting Setting::fault{"VERBENA_FAULT"};

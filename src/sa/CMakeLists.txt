@@ -1,0 +1,1 @@
+verbena_layer(sa verbena_mad)
