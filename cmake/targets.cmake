@@ -45,3 +45,20 @@ function(verbena_unit_test name)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
   set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endfunction()
+
+# verbena_sandbox_test(NAME [NEED_NETWORK] [UNDER_VERBENA] COMMAND word...): a CTest test that runs
+# in tests/support/sandbox, and with UNDER_VERBENA also under `verbena run`. NEED_NETWORK is for a
+# test that means nothing without the sandbox's eth0.
+function(verbena_sandbox_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "NEED_NETWORK;UNDER_VERBENA" "" COMMAND)
+  if(test_UNDER_VERBENA)
+    list(PREPEND test_COMMAND verbena run --)
+  endif()
+  if(test_NEED_NETWORK)
+    list(PREPEND test_COMMAND --need-network)
+    set(labels lab)
+  endif()
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/support/sandbox ${test_COMMAND})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT VERBENA_BUILD=${PROJECT_BINARY_DIR}
+                       LABELS "${labels}" SKIP_RETURN_CODE 77 TIMEOUT 300)
+endfunction()

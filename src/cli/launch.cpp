@@ -1,0 +1,160 @@
+#include "cli/launch.h"
+
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/settings.h"
+#include "cli/libraries.h"
+#include "node/names.h"
+
+namespace verbena::cli {
+namespace {
+
+/// An option that reaches the libraries as a setting. Repeated values are joined by commas.
+struct LaunchSetting {
+  Option option;
+  Setting setting;
+  /// Refuses a bad value before the program starts.
+  Result<> (*check)(std::string_view) = nullptr;
+  /// It means nothing to the kernel's devices, so it makes `--device auto` choose the software one.
+  bool needs_software_device = false;
+};
+
+std::vector<LaunchSetting> launch_settings() {
+  return {
+      {.option = {.name = "node",
+                  .value = "NAME",
+                  .help = "Keep to a separate node. Programs see only the ports and queue pairs "
+                          "of others with the same name, so parallel test runs do not collide."},
+       .setting = Setting::node,
+       .check = node::check_node_name},
+      {.option = {.name = "trace",
+                  .help = "Print each connection step, and the cause of each failure, on standard "
+                          "error."},
+       .setting = Setting::trace},
+  };
+}
+
+Option device_option() {
+  return {.name = "device",
+          .value = "KIND",
+          .help =
+              "soft: the software device, verbena0. kernel: verbena's librdmacm over the "
+              "kernel's devices. auto (the default): kernel if there is a usable one.",
+          .choices = {"auto", "soft", "kernel"}};
+}
+
+/// Names the folder that an outer `verbena run` added, so that an inner one can take it out.
+constexpr Setting outer_libraries{"VERBENA_LIBRARIES"};
+
+// A raw system call, since under an outer `verbena run` libc shows the software device here.
+bool can_open_device(const std::string& name) {
+  return syscall(SYS_faccessat, AT_FDCWD, ("/dev/infiniband/" + name).c_str(), R_OK | W_OK) == 0;
+}
+
+bool kernel_has_a_device() {
+  if (!can_open_device("rdma_cm")) return false;
+  constexpr int most_devices = 256;
+  for (int i = 0; i < most_devices; ++i)
+    if (can_open_device(fmt::format("uverbs{}", i))) return true;
+  return false;
+}
+
+std::string value_of(const Arguments& arguments, const Option& option, Setting inherited) {
+  if (arguments.has(option.name)) return joined(arguments.all(option.name), ",");
+  return std::string{setting(inherited).value_or("")};
+}
+
+Result<std::string> choose_device(const Arguments& arguments, const std::string& needs_software) {
+  const Option option = device_option();
+  std::string device = value_of(arguments, option, Setting::device);
+  if (device.empty() || device == "auto")
+    return needs_software.empty() && kernel_has_a_device() ? "kernel" : "soft";
+  if (std::ranges::count(option.choices, device) == 0)
+    return fail(EINVAL, "{} is \"{}\", which is not one of: {}", Setting::device.name, device,
+                joined(option.choices, ", "));
+  if (device == "kernel" && !needs_software.empty())
+    return fail(EINVAL, "--{} needs the software device, not --device kernel", needs_software);
+  return device;
+}
+
+/// The entries of a list in our environment, less those that an outer run put there.
+std::vector<std::string> users_entries(const char* name, const char* separators) {
+  const std::string outer{setting(outer_libraries).value_or("")};
+  std::vector<std::string> entries;
+  const auto list = setting({name});
+  for (std::size_t start = 0; list && start <= list->size();) {
+    const std::size_t end = std::min(list->find_first_of(separators, start), list->size());
+    const std::string_view entry = list->substr(start, end - start);
+    if (outer.empty() || (entry != outer && !entry.starts_with(outer + "/")))
+      entries.emplace_back(entry);
+    start = end + 1;
+  }
+  return entries;
+}
+
+Result<Variables> loader_variables(bool kernel_device, Destination destination) {
+  const std::string folder = TRY(library_folder()) + (kernel_device ? "/kernel" : "");
+  std::vector<std::string> preload;
+  std::vector<std::string> search;
+  std::string sanitizer;
+  if (destination == Destination::here) {
+    preload = users_entries("LD_PRELOAD", ": ");
+    search = users_entries("LD_LIBRARY_PATH", ":;");
+    sanitizer = setting({"ASAN_OPTIONS"}).value_or("");
+  }
+
+  // Ours go last, so that a preloaded sanitizer stays first and the user's wrappers still wrap.
+  for (const std::string_view library : {"librdmacm.so.1", "libibverbs.so.1"}) {
+    if (kernel_device && library == "libibverbs.so.1") continue;
+    preload.push_back(fmt::format("{}/{}", folder, library));
+    if (access(preload.back().c_str(), R_OK) != 0)
+      return fail_errno("cannot load " + preload.back());
+  }
+  // Preloading alone misses dlopen("libibverbs.so"), and the path alone loses to an RPATH.
+  search.insert(search.begin(), folder);
+  // AddressSanitizer otherwise refuses to start behind any preloaded library.
+  const std::string any_order = "verify_asan_link_order=0";
+  if (sanitizer.find(any_order) == std::string::npos)
+    sanitizer = sanitizer.empty() ? any_order : any_order + ":" + sanitizer;
+
+  return Variables{{"LD_PRELOAD", joined(preload, ":")},
+                   {"LD_LIBRARY_PATH", joined(search, ":")},
+                   {"ASAN_OPTIONS", sanitizer},
+                   {outer_libraries.name, folder}};
+}
+
+}  // namespace
+
+std::vector<Option> launch_options() {
+  std::vector<Option> options{device_option()};
+  for (const LaunchSetting& each : launch_settings()) options.push_back(each.option);
+  return options;
+}
+
+Result<Variables> launch_environment(const Arguments& arguments, Destination destination) {
+  Variables settings;
+  std::string needs_software;
+  for (const LaunchSetting& each : launch_settings()) {
+    const std::string value = value_of(arguments, each.option, each.setting);
+    const bool given = arguments.has(each.option.name);
+    if (value.empty() && !given) continue;
+    if (const auto checked = each.check && !value.empty() ? each.check(value) : Result<>{};
+        !checked)
+      return fail(EINVAL, "{} \"{}\": {}", given ? "--" + each.option.name : each.setting.name,
+                  value, checked.error().why);
+    if (each.needs_software_device && !value.empty()) needs_software = each.option.name;
+    settings.push_back({each.setting.name, value});
+  }
+
+  const std::string device = TRY(choose_device(arguments, needs_software));
+  Variables variables = TRY(loader_variables(device == "kernel", destination));
+  variables.push_back({Setting::device.name, device});
+  variables.insert(variables.end(), settings.begin(), settings.end());
+  return variables;
+}
+
+}  // namespace verbena::cli

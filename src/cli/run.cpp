@@ -1,0 +1,73 @@
+#include <unistd.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "cli/commands.h"
+#include "cli/launch.h"
+#include "cli/program_file.h"
+#include "cli/terminal.h"
+
+namespace verbena::cli {
+namespace {
+
+constexpr int status_cannot_execute = 126;
+constexpr int status_not_found = 127;
+
+int explain_failed_exec(const std::string& path, int error) {
+  const auto interpreter = error == ENOENT ? interpreter_of(path) : std::nullopt;
+  std::string why = std::strerror(error);
+  if (interpreter && interpreter->ends_with('\r')) {
+    why = "its first line ends in a carriage return; save it with Unix line endings";
+  } else if (interpreter) {
+    why = fmt::format("its interpreter, {}, is missing", *interpreter);
+  }
+  print_error(fmt::format("cannot run {}: {}", path, why));
+  return error == ENOENT ? status_not_found : status_cannot_execute;
+}
+
+Result<int> run_program(const Arguments& arguments) {
+  const Variables environment = TRY(launch_environment(arguments, Destination::here));
+  const std::string& name = arguments.program[0];
+  const auto path = find_program(name);
+  if (!path) {
+    print_error(fmt::format(
+        "cannot run \"{}\": {}", name,
+        name.find('/') == std::string::npos ? "no such program on the PATH" : "no such file"));
+    return status_not_found;
+  }
+  if (const auto obstacle = obstacle_to_preloading(*path))
+    print_warning(
+        fmt::format("{} {}, so verbena's libraries cannot be loaded into it", *path, *obstacle));
+
+  for (const Variable& variable : environment)
+    if (setenv(variable.name.c_str(), variable.value.c_str(), 1) != 0) return fail_errno("setenv");
+  std::vector<char*> words(arguments.program.size() + 1);
+  for (std::size_t i = 0; i < arguments.program.size(); ++i)
+    words[i] = const_cast<char*>(arguments.program[i].c_str());
+  execvp(path->c_str(), words.data());
+  return explain_failed_exec(*path, errno);
+}
+
+}  // namespace
+
+Command run_command() {
+  return {
+      .name = "run",
+      .summary = "Run a program with verbena's RDMA stack",
+      .description = {"Starts PROGRAM with verbena's librdmacm and libibverbs in place of the "
+                      "system's. Its child processes get them too. Programs of one user reach each "
+                      "other through shared memory, at any of this host's addresses.",
+                      "PROGRAM takes the place of this command, so signals reach it directly and "
+                      "the exit status is its own. Otherwise the status is 125 if verbena failed, "
+                      "126 if PROGRAM cannot be run, and 127 if it was not found."},
+      .options = launch_options(),
+      .takes_program = true,
+      .examples = {{"Look at the software device", "verbena run -- ibv_devinfo"},
+                   {"See why a connection fails", "verbena run --trace -- rping -c -a 127.0.0.1"},
+                   {"Run a test suite on a node of its own", "verbena run --node ci-7 -- ctest"}},
+      .run = run_program,
+  };
+}
+
+}  // namespace verbena::cli
