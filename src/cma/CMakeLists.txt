@@ -1,1 +1,1 @@
-verbena_layer(cma verbena_wire)
+verbena_layer(cma verbena_cm)

@@ -29,6 +29,7 @@ bool takes_request(const Binding& binding, const ListenerQuery& query) {
   const Address& bound = binding.local;
   const Address& asked = query.destination;
   if (!binding.listening) return false;
+  if (asked.family == Family::none) return true;
   // An AF_IB listener reads the IP header itself, so it takes requests of every family.
   if (bound.family == Family::ib) return true;
   if (asked.family == Family::ib) return false;

@@ -27,6 +27,10 @@ struct ListenerQuery {
   Address destination;
   /// Whether the request came from this host.
   bool local = false;
+
+  /// Selects any listener on the same port. A request that none takes goes to one of those, since
+  /// the kernel rejects it as that listener would, and not as a request for a closed port.
+  ListenerQuery any_on_port() const { return {space, {.port = destination.port}, local}; }
 };
 
 /// Linux's default `ip_local_port_range`.

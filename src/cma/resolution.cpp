@@ -1,0 +1,161 @@
+// Resolving addresses and routes.
+
+#include <cstring>
+
+#include "base/trace.h"
+#include "cma/agent.h"
+
+namespace verbena::cma {
+namespace {
+
+constexpr std::uint32_t flow_label_mask = 0xf'ffff;
+constexpr std::uint8_t roce_packet_lifetime = 16;
+
+/// Linux's choice, which spreads connections over UDP source ports.
+std::uint32_t flow_label_of(const Id& id) {
+  const std::uint32_t own = id.source.family == Family::ipv6 ? id.source.flow_info : 0;
+  if ((own & flow_label_mask) != 0) return own & flow_label_mask;
+  return (id.source.port * 31U + id.destination.port) & flow_label_mask;
+}
+
+wire::PathRecord proposed_path(const Id& id) {
+  // The ACK timeout is twice the lifetime, which is one more in the exponent.
+  const std::uint8_t timeout = id.ack_timeout.value_or(0);
+  return {.dgid = id.neighbour.gid,
+          .sgid = id.attachment->gid,
+          .flow_label = flow_label_of(id),
+          .hop_limit = id.neighbour.hop_limit,
+          .traffic_class = id.type_of_service,
+          .reversible = true,
+          .pkey = id.attachment->pkey,
+          .mtu_selector = wire::Selector::exactly,
+          .mtu = id.neighbour.mtu,
+          .rate_selector = wire::Selector::exactly,
+          .packet_lifetime_selector = wire::Selector::exactly,
+          .packet_lifetime = timeout != 0 ? static_cast<std::uint8_t>((timeout - 1) & 0x3f)
+                                          : roce_packet_lifetime};
+}
+
+void explain_late_failure(const Id& id, const char* what, const Error& error) {
+  if (error.ours) trace::tell_user(error.why);
+  VERBENA_TRACE(trace::Topic::connection, "no {} for {}: {}", what, to_string(id.destination),
+                error.why);
+}
+
+}  // namespace
+
+Ticket Agent::ask(Id& id, State state) {
+  id.state = state;
+  id.serial = ++last_serial_;
+  return {raw(id.handle), id.serial};
+}
+
+Id* Agent::asker(Ticket ticket, State state) const {
+  Id* id = ids_.find(Handle{ticket.handle});
+  return id && id->serial == ticket.serial && id->state == state ? id : nullptr;
+}
+
+Result<> Agent::resolve_address(Id& id, const sockaddr* source, const sockaddr& destination,
+                                Duration timeout) {
+  SocketAddress to = TRY(SocketAddress::from(destination));
+  SocketAddress from{Address::wildcard(to.family)};
+  from.scope = to.scope;
+  from.pkey = to.pkey;
+  if (source && source->sa_family != AF_UNSPEC) from = TRY(SocketAddress::from(*source));
+
+  if (id.state == State::idle) TRY(bind(id, from, to));
+  if (id.state != State::bound) return wrong_state(id, "an ID that is new or only bound");
+  if (id.source.family != to.family) {
+    return fail(EINVAL, "{} and {} are of different address families", to_string(id.source),
+                to_string(to));
+  }
+  id.destination = to;
+
+  // As for a socket, the wildcard means this host.
+  if (to.is_wildcard())
+    to.host = id.attachment ? id.source.host : Address::loopback(to.family).host;
+  const Ticket ticket = ask(id, State::resolving_address);
+  const Answer<Resolution> resolution = resolver_.resolve_address(ticket, id.source, to, timeout);
+  if (!resolution) return {};
+  // The kernel fails the call if there is no route, but looks for the route's RDMA device later.
+  if (!*resolution && resolution->error().code != ENODEV) {
+    id.state = State::bound;
+    return Failure{resolution->error()};
+  }
+  answer(ticket, *resolution);
+  return {};
+}
+
+void Agent::answer(Ticket ticket, const Result<Resolution>& resolution) {
+  Id* id = asker(ticket, State::resolving_address);
+  if (!id) return;
+  const auto give_up = [&](const Error& error) {
+    explain_late_failure(*id, "address", error);
+    id->state = State::bound;
+    raise(*id, EventType::addr_error, -error.code);
+  };
+  if (!resolution) return give_up(resolution.error());
+  if (id->space == PortSpace::ipoib && resolution->attachment.device != 0)
+    return give_up({EINVAL, "the IPoIB port space needs an InfiniBand port"});
+
+  if (!id->attachment) {
+    id->attachment = resolution->attachment;
+    id->source.host = resolution->source;
+    id->source.scope = id->source.is_link_local() ? id->attachment->device : 0;
+  }
+  id->neighbour = resolution->neighbour;
+  id->state = State::address_resolved;
+  raise(*id, EventType::addr_resolved);
+}
+
+Result<> Agent::resolve_route(Id& id, Duration timeout) {
+  if (id.state != State::address_resolved) return wrong_state(id, "a resolved address");
+  if (timeout == 0s) return fail(EINVAL, "the timeout must not be zero");
+  const Ticket ticket = ask(id, State::resolving_route);
+  const Answer<Paths> paths = resolver_.resolve_route(ticket, proposed_path(id), timeout);
+  if (!paths) return {};
+  if (!*paths) {
+    id.state = State::address_resolved;
+    return Failure{paths->error()};
+  }
+  answer(ticket, *paths);
+  return {};
+}
+
+void Agent::answer(Ticket ticket, const Result<Paths>& paths) {
+  Id* id = asker(ticket, State::resolving_route);
+  if (!id) return;
+  if (paths && !paths->empty()) {
+    id->paths.assign(paths->begin(), paths->begin() + std::min(paths->size(), max_paths));
+    id->state = State::route_resolved;
+    raise(*id, EventType::route_resolved);
+    return;
+  }
+  const Error error = paths ? Error{ENODATA, "the subnet has no path to it"} : paths.error();
+  explain_late_failure(*id, "route", error);
+  id->state = State::address_resolved;
+  raise(*id, EventType::route_error, -error.code);
+}
+
+Result<> Agent::set_paths(Id& id, Bytes value) {
+  if (value.size() % sizeof(ibv_path_data) != 0)
+    return fail(EINVAL, "{} bytes are not a whole number of ibv_path_data", value.size());
+  std::optional<wire::PathRecord> primary, alternate;
+  for (; !value.empty(); value = value.subspan(sizeof(ibv_path_data))) {
+    ibv_path_data data;
+    std::memcpy(&data, value.data(), sizeof data);
+    const auto path = wire::decode<wire::PathRecord>(bytes_of(data.path));
+    if (!primary && data.flags == primary_path_flags) primary = path;
+    if (!alternate && (data.flags | IBV_PATH_FLAG_GMP) == alternate_path_flags) alternate = path;
+  }
+  if (!primary) return fail(EINVAL, "no path has exactly the flags GMP, PRIMARY and BIDIRECTIONAL");
+  if (id.state != State::address_resolved) return wrong_state(id, "a resolved address");
+
+  id.paths = {*primary};
+  if (alternate) id.paths.push_back(*alternate);
+  id.state = State::route_resolved;
+  raise(id, EventType::route_resolved);
+  return {};
+}
+
+}  // namespace verbena::cma
