@@ -1,0 +1,28 @@
+#pragma once
+
+#include <rdma/rdma_cma.h>
+
+#include <memory>
+
+#include "base/bytes.h"
+#include "base/result.h"
+
+namespace verbena::rdmacm {
+
+/// Programs swap the members of an `rdma_addrinfo` for their own, so each is a `malloc` block.
+struct FreeAddressInfo {
+  void operator()(rdma_addrinfo* list) const;
+};
+using AddressInfo = std::unique_ptr<rdma_addrinfo, FreeAddressInfo>;
+
+AddressInfo new_address_info();
+/// A copy that FreeAddressInfo can free.
+void* malloc_copy(Bytes bytes);
+void set_source(rdma_addrinfo& info, Bytes address);
+void set_destination(rdma_addrinfo& info, Bytes address);
+
+/// `rdma_getaddrinfo`. Returns zero with `found` set, or one of the resolver's EAI_ codes.
+Result<int> get_address_info(const char* node, const char* service, const rdma_addrinfo* hints,
+                             AddressInfo& found);
+
+}  // namespace verbena::rdmacm

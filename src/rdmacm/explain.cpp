@@ -1,0 +1,164 @@
+#include "rdmacm/explain.h"
+
+#include <system_error>
+
+#include "rdmacm/socket_address.h"
+#include "wire/cm_codes.h"
+
+namespace verbena::rdmacm {
+namespace {
+
+std::string remote_name(const Id& id) { return to_string(to_address(id.route.addr.dst_addr)); }
+
+std::string device_name(const Id& id) {
+  if (id.verbs == nullptr) return "the device";
+  return fmt::format("{} port {}", ibv_get_device_name(id.verbs->device), id.port_num);
+}
+
+std::string status_text(int status) { return std::generic_category().message(std::abs(status)); }
+
+std::string why_unresolved(int status) {
+  switch (-status) {
+    case ENODEV: return "the interface that leads there has no RDMA device";
+    case ENETUNREACH: return "there is no route to it";
+    case ETIMEDOUT: return "no answer came in time; is the host up?";
+    default: return status_text(status);
+  }
+}
+
+// InfiniBand and RoCE give a reason from the CM protocol, and iWARP the errno of its TCP socket.
+std::string why_rejected(const Id& id, int status) {
+  const auto reason = static_cast<wire::RejectReason>(status);
+  if (reason == wire::RejectReason::invalid_service_id) {
+    return fmt::format("nothing listens on {}", remote_name(id));
+  }
+  if (status == -ECONNREFUSED || status == -ECONNRESET) {
+    return fmt::format("nothing listens on {}, or its program refused", remote_name(id));
+  }
+  if (status < 0) return fmt::format("{} ({})", status_text(status), connection_name(id));
+  return fmt::format("{} (reason {}, {})", wire::describe(reason), status, connection_name(id));
+}
+
+std::string why_unreachable(const Id& id, int status) {
+  const auto sidr_status = static_cast<wire::SidrStatus>(status);
+  if (status == -ETIMEDOUT) {
+    return fmt::format(
+        "{} did not answer; check that the host is up and that its RDMA traffic "
+        "is let through",
+        remote_name(id));
+  }
+  if (status <= 0) return fmt::format("{} ({})", status_text(status), connection_name(id));
+  if (sidr_status == wire::SidrStatus::unsupported) {
+    return fmt::format("nothing listens on {}", remote_name(id));
+  }
+  return fmt::format("{} ({})", wire::describe(sidr_status), connection_name(id));
+}
+
+std::string group_name(const Event& event) {
+  return to_string(to_address(reinterpret_cast<const sockaddr&>(event.membership->group)).host);
+}
+
+std::string describe_route(const Id& id) {
+  std::string text = fmt::format("route resolved {}", connection_name(id));
+  if (!id.paths.empty()) {
+    text += fmt::format(": MTU {}, SL {}", 128 << (id.paths.front().mtu & 7), id.paths.front().sl);
+  }
+  if (id.paths.size() > 1) text += fmt::format(", {} paths", id.paths.size());
+  return text;
+}
+
+}  // namespace
+
+const char* full_name_of(cma::EventType type) {
+  static constexpr std::array names{"RDMA_CM_EVENT_ADDR_RESOLVED",
+                                    "RDMA_CM_EVENT_ADDR_ERROR",
+                                    "RDMA_CM_EVENT_ROUTE_RESOLVED",
+                                    "RDMA_CM_EVENT_ROUTE_ERROR",
+                                    "RDMA_CM_EVENT_CONNECT_REQUEST",
+                                    "RDMA_CM_EVENT_CONNECT_RESPONSE",
+                                    "RDMA_CM_EVENT_CONNECT_ERROR",
+                                    "RDMA_CM_EVENT_UNREACHABLE",
+                                    "RDMA_CM_EVENT_REJECTED",
+                                    "RDMA_CM_EVENT_ESTABLISHED",
+                                    "RDMA_CM_EVENT_DISCONNECTED",
+                                    "RDMA_CM_EVENT_DEVICE_REMOVAL",
+                                    "RDMA_CM_EVENT_MULTICAST_JOIN",
+                                    "RDMA_CM_EVENT_MULTICAST_ERROR",
+                                    "RDMA_CM_EVENT_ADDR_CHANGE",
+                                    "RDMA_CM_EVENT_TIMEWAIT_EXIT",
+                                    "RDMA_CM_EVENT_ADDRINFO_RESOLVED",
+                                    "RDMA_CM_EVENT_ADDRINFO_ERROR",
+                                    "RDMA_CM_EVENT_USER"};
+  static_assert(names.size() == raw(cma::EventType::internal));
+  return raw(type) < names.size() ? names[raw(type)] : "UNKNOWN EVENT";
+}
+
+std::string_view name_of(cma::EventType type) {
+  constexpr std::string_view prefix = "RDMA_CM_EVENT_";
+  const std::string_view name = full_name_of(type);
+  return name.starts_with(prefix) ? name.substr(prefix.size()) : name;
+}
+
+std::string local_name(const Id& id) { return to_string(to_address(id.route.addr.src_addr)); }
+
+std::string connection_name(const Id& id) {
+  return fmt::format("{} <-> {}", local_name(id), remote_name(id));
+}
+
+std::string describe(const Id& id, const rdma_conn_param& param) {
+  if (id.is_datagram()) return fmt::format("UD QP {}", param.qp_num);
+  return fmt::format("QP {}, {} reads in, {} out", param.qp_num, param.responder_resources,
+                     param.initiator_depth);
+}
+
+std::string describe(const Id& id, const Event& event) {
+  using enum cma::EventType;
+  const auto type = static_cast<cma::EventType>(event.event);
+  const int status = event.status;
+  switch (type) {
+    case addr_resolved:
+      return fmt::format("address resolved {} on {}", connection_name(id), device_name(id));
+    case addr_error:
+      return fmt::format("cannot resolve {}: {}", remote_name(id), why_unresolved(status));
+    case route_resolved: return describe_route(id);
+    case route_error: return fmt::format("no path to {}: {}", remote_name(id), status_text(status));
+    case connect_request:
+      return fmt::format("request from {} to {} on {}", remote_name(id), local_name(id),
+                         device_name(id));
+    case connect_response:
+      return fmt::format("reply {}; the program is to call rdma_establish", connection_name(id));
+    case connect_error:
+      return fmt::format("connection failed {}: {}", connection_name(id), status_text(status));
+    case unreachable: return "unreachable: " + why_unreachable(id, status);
+    case rejected: return "rejected: " + why_rejected(id, status);
+    case established: return "established " + connection_name(id);
+    case disconnected:
+      return fmt::format("disconnected {}{}", connection_name(id),
+                         status != 0 ? ": " + status_text(status) : "");
+    case device_removal:
+      return fmt::format("{} was removed; destroy the ID on {}", device_name(id), local_name(id));
+    case multicast_join: return fmt::format("joined {} on {}", group_name(event), device_name(id));
+    case multicast_error:
+      return fmt::format("not a member of {}: {}", group_name(event), status_text(status));
+    case addr_change: return fmt::format("{} moved to another interface", local_name(id));
+    case timewait_exit: return fmt::format("time-wait over {}", connection_name(id));
+    case addrinfo_error: return "address information not found: " + status_text(status);
+    default: return fmt::format("{} event with status {}", name_of(type), status);
+  }
+}
+
+std::string describe_unacknowledged(const Id& id, const Membership* membership,
+                                    std::uint32_t count) {
+  std::string kinds;
+  std::uint32_t seen = 0;
+  for (const Event& event : id.unacknowledged) {
+    const std::uint32_t kind = 1U << (event.event & 31);
+    if ((membership != nullptr && event.membership != membership) || (seen & kind) != 0) continue;
+    kinds += fmt::format("{}{} ", seen != 0 ? "or " : "",
+                         name_of(static_cast<cma::EventType>(event.event)));
+    seen |= kind;
+  }
+  return fmt::format("{} unacknowledged {}event{}", count, kinds, count == 1 ? "" : "s");
+}
+
+}  // namespace verbena::rdmacm
