@@ -92,7 +92,7 @@ class Agent final : private cm::Handler {
   void shut_down(Id& id, Time now);
 
   // binding.cpp
-  Result<> bind(Id& id, SocketAddress source, const SocketAddress& destination);
+  Result<> claim_port(Id& id, SocketAddress source, const SocketAddress& destination);
   Binding binding_of(const Id& id) const;
   Result<> amend_binding(Id& id);
   Result<> set_id_option(Id& id, int name, Bytes value);

@@ -50,7 +50,7 @@ Result<> Agent::amend_binding(Id& id) {
   return id.claim ? ports_.amend(*id.claim, binding_of(id)) : Result<>{};
 }
 
-Result<> Agent::bind(Id& id, SocketAddress source, const SocketAddress& destination) {
+Result<> Agent::claim_port(Id& id, SocketAddress source, const SocketAddress& destination) {
   if (id.state != State::idle) return wrong_state(id, "an ID that is not bound");
   if (source.is_link_local() && source.scope == 0)
     return fail(EINVAL, "the link-local address {} needs a scope ID", to_string(source));
@@ -83,14 +83,14 @@ Result<> Agent::bind(Id& id, SocketAddress source, const SocketAddress& destinat
 
 Result<> Agent::bind(Id& id, const sockaddr& address) {
   const SocketAddress source = TRY(SocketAddress::from(address));
-  return bind(id, source, {Address::wildcard(source.family)});
+  return claim_port(id, source, {Address::wildcard(source.family)});
 }
 
 Result<> Agent::listen(Id& id, int backlog) {
   const int room = backlog > 0 && backlog < config_.max_backlog ? backlog : config_.max_backlog;
   if (id.state == State::idle) {
     const SocketAddress any{Address::wildcard(Family::ipv4)};
-    TRY(bind(id, any, any));
+    TRY(claim_port(id, any, any));
   }
   if (id.state != State::bound) return wrong_state(id, "an ID that is new or only bound");
 

@@ -63,7 +63,7 @@ Result<> Agent::resolve_address(Id& id, const sockaddr* source, const sockaddr& 
   from.pkey = to.pkey;
   if (source && source->sa_family != AF_UNSPEC) from = TRY(SocketAddress::from(*source));
 
-  if (id.state == State::idle) TRY(bind(id, from, to));
+  if (id.state == State::idle) TRY(claim_port(id, from, to));
   if (id.state != State::bound) return wrong_state(id, "an ID that is new or only bound");
   if (id.source.family != to.family) {
     return fail(EINVAL, "{} and {} are of different address families", to_string(id.source),

@@ -1,0 +1,80 @@
+#include "engine/connection_router.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/trace.h"
+#include "cma/request_header.h"
+#include "engine/engine.h"
+#include "node/port_table.h"
+
+namespace verbena::engine {
+namespace {
+
+node::Member member_of(const mad::Address& address) {
+  return node::Member::from_handle(raw(address.peer));
+}
+
+/// Every CM message but a SIDR_REP starts with its sender's ID.
+cm::CommId sender_of(const wire::Mad& mad) { return wire::body_of<wire::Rtu>(mad).local_id; }
+
+}  // namespace
+
+ConnectionRouter::ConnectionRouter(Engine& engine)
+    : engine_(engine),
+      lobby_(std::bind_front(&ConnectionRouter::offer_request, this),
+             std::bind_front(&ConnectionRouter::refuse_request, this)) {}
+
+void ConnectionRouter::transmit(const mad::Address& to, const wire::Mad& mad,
+                                Duration /*response_time*/) {
+  if (!to.is_local()) return;
+
+  const std::optional<cm::CommId> recipient = cm::recipient_of(mad);
+  if (!recipient) {
+    if (offer_request(to, mad)) return;
+    if (const auto query = cma::query_of(mad, to.seen_from_far_end(to.peer))) {
+      VERBENA_TRACE(trace::Topic::connection, "nothing listens on {} in the {} port space yet",
+                    to_string(query->destination), to_string(query->space));
+    }
+    lobby_.hold(to, mad, now());
+  } else if (*recipient == cm::CommId{}) {
+    withdraw_request(to, mad);
+  } else {
+    // If the peer has died, news of that ends the connection.
+    send(member_of(to), to, mad);
+  }
+}
+
+Result<> ConnectionRouter::send(node::Member member, const mad::Address& to, const wire::Mad& mad) {
+  Result<> sent = engine_.local_links().send(member, bytes_of(Envelope{to, mad}));
+  if (!sent && sent.error().code != ECONNREFUSED)
+    trace::tell_user("cannot reach another process of this host: " + sent.error().why);
+  return sent;
+}
+
+bool ConnectionRouter::offer_request(const mad::Address& to, const wire::Mad& request) {
+  const auto query = cma::query_of(request, to.seen_from_far_end(to.peer));
+  if (!query) return false;
+  const node::PortTable& ports = engine_.node().ports();
+  node::Member listener = ports.find_listener(*query);
+  if (!listener) listener = ports.find_listener(query->any_on_port());
+  if (!listener || !send(listener, to, request)) return false;
+
+  if (listener != member_of(to)) {
+    if (detours_.size() == cm::Lobby::capacity) detours_.pop_front();
+    detours_.push_back({sender_of(request), listener});
+  }
+  return true;
+}
+
+void ConnectionRouter::refuse_request(const mad::Address& to, const wire::Mad& answer) {
+  send(engine_.node().self(), to.seen_from_far_end(to.peer), answer);
+}
+
+void ConnectionRouter::withdraw_request(const mad::Address& to, const wire::Mad& rej) {
+  if (lobby_.withdraw(to, rej)) return;
+  const auto detour = std::ranges::find(detours_, sender_of(rej), &Detour::request);
+  send(detour == detours_.end() ? member_of(to) : detour->listener, to, rej);
+}
+
+}  // namespace verbena::engine
