@@ -10,6 +10,8 @@
 
 namespace verbena::rsocket {
 
+class Socket;
+
 /// Told when a descriptor's state may have changed.
 class Watcher {
  public:
@@ -33,7 +35,7 @@ struct Status {
 ///
 /// A change comes either from the device, which makes `Status::signal` readable, or from another
 /// thread, which wakes the watchers. To miss neither: add a watcher, `arm`, and sleep on both.
-class Descriptor : public std::enable_shared_from_this<Descriptor> {
+class Descriptor {
  public:
   virtual ~Descriptor() = default;
 
@@ -44,6 +46,9 @@ class Descriptor : public std::enable_shared_from_this<Descriptor> {
   Status arm();
   void add_watcher(Watcher& watcher);
   void remove_watcher(Watcher& watcher);
+
+  /// Null for a repoll set.
+  virtual Socket* as_socket() { return nullptr; }
 
   /// Called by the service thread when a descriptor given to `Service::watch` is readable.
   virtual void serve() {}
@@ -67,7 +72,6 @@ class Descriptor : public std::enable_shared_from_this<Descriptor> {
     if (advance()) changed();
   }
   void changed();
-  bool closed() const { return closed_; }
 
   /// Runs `body` under the lock, unless the descriptor was closed meanwhile.
   template <class Body>

@@ -24,8 +24,10 @@ std::shared_ptr<Descriptor> Table::find(int number) {
   return with_entry(number, [](auto& entry) { return entry; });
 }
 
-std::shared_ptr<Descriptor> Table::remove(int number) {
-  return with_entry(number, [](auto& entry) { return std::move(entry); });
+bool Table::remove(const Descriptor& descriptor) {
+  return with_entry(descriptor.number(), [&](auto& entry) {
+           return entry.get() == &descriptor ? std::move(entry) : nullptr;
+         }) != nullptr;
 }
 
 std::vector<std::shared_ptr<Descriptor>> Table::all() {

@@ -15,7 +15,8 @@ class Table {
   int add(std::shared_ptr<Descriptor> descriptor);
   /// Null if the number is not one of ours.
   std::shared_ptr<Descriptor> find(int number);
-  std::shared_ptr<Descriptor> remove(int number);
+  /// False if another thread was first.
+  bool remove(const Descriptor& descriptor);
   std::vector<std::shared_ptr<Descriptor>> all();
 
  private:

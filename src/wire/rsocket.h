@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "wire/ip_cm.h"
 #include "wire/layout.h"
 
 namespace verbena::wire::rsocket {
@@ -47,7 +48,7 @@ struct Hello {
 };
 
 /// With AF_IB, a request's Hello follows room for the IP addressing header.
-inline constexpr std::size_t ib_hello_offset = 36;
+inline constexpr std::size_t ib_hello_offset = size_of<IpCmHeader>;
 
 /// Counts up to 128 are exact; larger ones go in steps of 256.
 constexpr std::uint32_t mapping_count(std::uint8_t code) {
