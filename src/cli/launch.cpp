@@ -6,8 +6,10 @@
 
 #include <algorithm>
 
+#include "base/duration.h"
 #include "base/settings.h"
 #include "cli/libraries.h"
+#include "net/interfaces.h"
 #include "node/names.h"
 
 namespace verbena::cli {
@@ -23,8 +25,36 @@ struct LaunchSetting {
   bool needs_software_device = false;
 };
 
+Result<> check_duration(std::string_view text) {
+  return parse_duration(text).map([](Duration) {});
+}
+
 std::vector<LaunchSetting> launch_settings() {
   return {
+      {.option = {.name = "network",
+                  .value = "IFACE|ADDR",
+                  .help = "Also reach other hosts, by RoCEv2 on UDP port 4791, through this "
+                          "interface or address. Anyone who can reach that port can connect to "
+                          "the program's listeners. May be repeated.",
+                  .completes = Completes::interface,
+                  .repeatable = true},
+       .setting = Setting::network,
+       .check = net::check_exposed,
+       .needs_software_device = true},
+      {.option = {.name = "connect-timeout",
+                  .value = "TIME",
+                  .help = "Give up on a silent host after this long, such as 2s. The default is "
+                          "about 70s, like the kernel's."},
+       .setting = Setting::connect_timeout,
+       .check = check_duration,
+       .needs_software_device = true},
+      {.option = {.name = "keepalive",
+                  .value = "TIME",
+                  .help = "Disconnect from a peer on another host once it has been silent for "
+                          "this long, such as 10s. Idle peers are probed."},
+       .setting = Setting::keepalive,
+       .check = check_duration,
+       .needs_software_device = true},
       {.option = {.name = "node",
                   .value = "NAME",
                   .help = "Keep to a separate node. Programs see only the ports and queue pairs "

@@ -1,12 +1,16 @@
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdlib>
 #include <cstring>
 
+#include "base/settings.h"
 #include "cli/commands.h"
 #include "cli/launch.h"
+#include "cli/libraries.h"
 #include "cli/program_file.h"
 #include "cli/terminal.h"
+#include "node/watcher_line.h"
 
 namespace verbena::cli {
 namespace {
@@ -26,6 +30,16 @@ int explain_failed_exec(const std::string& path, int error) {
   return error == ENOENT ? status_not_found : status_cannot_execute;
 }
 
+/// Opens the UDP port now and for as long as this process lives, whatever program it becomes. A
+/// port that is taken is then reported first, and early peers get an answer.
+Result<> hold_network_port(std::string_view exposed) {
+  const auto interfaces = TRY(net::Interfaces::open(exposed));
+  const Fd self{static_cast<int>(syscall(SYS_pidfd_open, getpid(), 0))};
+  TRY(node::WatcherLine::attach(TRY(library_folder()),
+                                {{.kind = node::Note::Kind::lease}, self.get()}, *interfaces));
+  return {};
+}
+
 Result<int> run_program(const Arguments& arguments) {
   const Variables environment = TRY(launch_environment(arguments, Destination::here));
   const std::string& name = arguments.program[0];
@@ -42,6 +56,7 @@ Result<int> run_program(const Arguments& arguments) {
 
   for (const Variable& variable : environment)
     if (setenv(variable.name.c_str(), variable.value.c_str(), 1) != 0) return fail_errno("setenv");
+  if (const auto exposed = setting(Setting::network)) TRY(hold_network_port(*exposed));
   std::vector<char*> words(arguments.program.size() + 1);
   for (std::size_t i = 0; i < arguments.program.size(); ++i)
     words[i] = const_cast<char*>(arguments.program[i].c_str());
@@ -64,6 +79,7 @@ Command run_command() {
       .options = launch_options(),
       .takes_program = true,
       .examples = {{"Look at the software device", "verbena run -- ibv_devinfo"},
+                   {"Serve other hosts too", "verbena run --network eth0 -- rping -s"},
                    {"See why a connection fails", "verbena run --trace -- rping -c -a 127.0.0.1"},
                    {"Run a test suite on a node of its own", "verbena run --node ci-7 -- ctest"}},
       .run = run_program,

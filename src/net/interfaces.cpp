@@ -52,6 +52,15 @@ void assign_indexes(std::vector<LocalAddress>& addresses, GidIndexes& shared) {
   } while (!std::ranges::all_of(addresses, settled));
 }
 
+std::vector<std::string> names_in(std::string_view list) {
+  std::vector<std::string> names;
+  for (std::size_t start = 0, end = 0; start < list.size(); start = end + 1) {
+    end = std::min(list.find(',', start), list.size());
+    names.emplace_back(list.substr(start, end - start));
+  }
+  return names;
+}
+
 std::vector<LocalAddress> missing_from(const std::vector<LocalAddress>& others,
                                        std::vector<LocalAddress> addresses) {
   std::erase_if(addresses, [&](const LocalAddress& address) {
@@ -83,10 +92,7 @@ Interfaces::~Interfaces() = default;
 Result<std::unique_ptr<Interfaces>> Interfaces::open(std::string_view exposed, GidIndexes* shared) {
   std::unique_ptr<Interfaces> self{new Interfaces};
   if (shared) self->indexes_ = shared;
-  for (std::size_t start = 0, end = 0; start < exposed.size(); start = end + 1) {
-    end = std::min(exposed.find(',', start), exposed.size());
-    self->exposed_.emplace_back(exposed.substr(start, end - start));
-  }
+  self->exposed_ = names_in(exposed);
   self->notifications_ = TRY(subscribe_to_changes());
   self->table_ = TRY(self->read_table());
   return self;
@@ -209,7 +215,7 @@ Result<Route> Interfaces::route(const Gid& destination, const Gid& source, int s
     return Route{from.value_or(*local), true, active_mtu(), default_hop_limit};
 
   const auto needs_option = [&](std::string_view device) {
-    return fail_setup(ENETUNREACH, "{} is on another host; to reach it, run with --network {}",
+    return fail_setup(ENODEV, "{} is on another host; to reach it, run with --network {}",
                       to_string(destination), device);
   };
   const Result<KernelRoute> kernel = read_route(destination, source, scope);
@@ -237,6 +243,23 @@ Result<Route> Interfaces::route(const Gid& destination, const Gid& source, int s
       *from, false,
       std::min(active_mtu(), wire::rdma_mtu_within(kernel->mtu ? kernel->mtu : out->mtu)),
       kernel->hop_limit ? static_cast<std::uint8_t>(kernel->hop_limit) : default_hop_limit};
+}
+
+Result<> check_exposed(std::string_view exposed) {
+  std::vector<std::string> devices;
+  for (const Device& device : TRY(read_devices())) devices.emplace_back(device.name.data());
+  const std::vector<AssignedAddress> addresses = TRY(read_addresses());
+  for (const std::string& name : names_in(exposed)) {
+    if (const std::optional<Gid> gid = parse_address(name)) {
+      if (std::ranges::count(addresses, *gid, &AssignedAddress::gid) != 0) continue;
+      return fail(EINVAL, "{} is not an address of this host; give your own, not the peer's", name);
+    }
+    if (std::ranges::count(devices, name) != 0) continue;
+    std::string choices;
+    for (const std::string& device : devices) choices += (choices.empty() ? "" : ", ") + device;
+    return fail(EINVAL, "give an IP address of this host, or one of its interfaces: {}", choices);
+  }
+  return {};
 }
 
 std::optional<Gid> parse_address(std::string_view text) {

@@ -107,6 +107,9 @@ class Interfaces {
   std::unique_ptr<Table> table_;
 };
 
+/// Refuses a value of Setting::network that names something which is not here.
+Result<> check_exposed(std::string_view exposed);
+
 /// Reads an IPv4 or IPv6 address.
 std::optional<Gid> parse_address(std::string_view text);
 

@@ -1,7 +1,7 @@
 // What the watcher does with the packets that reach it.
 
 #include "base/clock.h"
-#include "cma/request.h"
+#include "cma/request_header.h"
 #include "node/port_table.h"
 #include "watcher/watcher.h"
 
@@ -60,7 +60,10 @@ void Watcher::route(const mad::Address& from, const wire::Mad& mad) {
 bool Watcher::offer(const mad::Address& from, const wire::Mad& request) {
   if (forward(requests_.taker_of(from, request), from, request)) return true;
   const std::optional<cma::ListenerQuery> query = cma::query_of(request, from);
-  const node::Member listener = query ? node_.ports().find_listener(*query) : node::Member{};
+  if (!query) return false;
+  node::Member listener = node_.ports().find_listener(*query);
+  // As in the kernel, a listener on another address gives a different rejection from none at all.
+  if (!listener) listener = node_.ports().find_listener(query->any_on_port());
   if (!forward(listener, from, request)) return false;
   requests_.add(from, request, listener);
   return true;
