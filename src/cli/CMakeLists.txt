@@ -1,6 +1,6 @@
 verbena_sources(sources)
 add_executable(verbena ${sources})
-target_link_libraries(verbena PRIVATE verbena_node)
+target_link_libraries(verbena PRIVATE verbena_node verbena_report)
 # Loading libstdc++ would take as long as everything else that `verbena run` does.
 target_link_options(verbena PRIVATE -static-libstdc++ -static-libgcc)
 set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O1)

@@ -8,6 +8,7 @@ namespace verbena::cli {
 Command completion_command();
 Command env_command();
 Command manual_command();
+Command report_command();
 Command run_command();
 
 /// `verbena` itself, whose name is empty.

@@ -1,7 +1,5 @@
-#include <memory>
-
 #include "cli/commands.h"
-#include "cli/terminal.h"
+#include "cli/files.h"
 
 namespace verbena::cli {
 namespace {
@@ -58,13 +56,7 @@ std::string manual_page(const Command& command) {
 }
 
 Result<> write_page(const std::string& folder, const Command& command) {
-  const std::string path = fmt::format("{}/{}.1", folder, page_name(command));
-  const auto close_file = [](std::FILE* file) { std::fclose(file); };
-  const std::unique_ptr<std::FILE, decltype(close_file)> file{std::fopen(path.c_str(), "we")};
-  if (!file || std::fputs(manual_page(command).c_str(), file.get()) < 0 ||
-      std::fflush(file.get()) != 0)
-    return fail_errno("cannot write " + path);
-  return {};
+  return write_file(fmt::format("{}/{}.1", folder, page_name(command)), manual_page(command));
 }
 
 Result<int> write_manual(const Arguments& arguments) {

@@ -10,6 +10,7 @@
 
 #include "base/fd.h"
 #include "base/settings.h"
+#include "cli/files.h"
 
 namespace verbena::cli {
 namespace {
@@ -54,12 +55,6 @@ class Executable {
   ElfHeader header_ = read<ElfHeader>(0);
 };
 
-bool is_same_file(const struct stat& file, const std::string& path) {
-  struct stat other{};
-  return stat(path.c_str(), &other) == 0 && other.st_dev == file.st_dev &&
-         other.st_ino == file.st_ino;
-}
-
 }  // namespace
 
 std::optional<std::string> find_program(const std::string& name) {
@@ -95,7 +90,7 @@ std::optional<std::string> obstacle_to_preloading(const std::string& path) {
   const Executable ours{"/proc/self/exe"};
   if (!program.is_for_the_machine_of(ours)) return "is built for another architecture";
   // The dynamic loader can be run as a program, and has no loader of its own.
-  if (!program.loader() && !is_same_file(status, ours.loader().value_or("")))
+  if (!program.loader() && !is_same_file(path, ours.loader().value_or("")))
     return "is statically linked";
   return std::nullopt;
 }

@@ -25,7 +25,8 @@ std::string styled(std::FILE* stream, Style style, std::string_view text) {
 }
 
 Result<> print(std::string_view text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0 ||
+      std::ferror(stdout) != 0)
     return fail_errno("cannot write the output");
   return {};
 }

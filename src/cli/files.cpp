@@ -1,0 +1,24 @@
+#include "cli/files.h"
+
+#include <sys/stat.h>
+
+#include <cstdio>
+
+namespace verbena::cli {
+
+Result<> write_file(const std::string& path, std::string_view content) {
+  std::FILE* file = std::fopen(path.c_str(), "we");
+  if (file == nullptr) return fail_errno("cannot write " + path);
+  const bool written = std::fwrite(content.data(), 1, content.size(), file) == content.size();
+  if (std::fclose(file) != 0 || !written) return fail_errno("cannot write " + path);
+  return {};
+}
+
+bool is_same_file(const std::string& one, const std::string& other) {
+  struct stat a{};
+  struct stat b{};
+  return stat(one.c_str(), &a) == 0 && stat(other.c_str(), &b) == 0 && a.st_dev == b.st_dev &&
+         a.st_ino == b.st_ino;
+}
+
+}  // namespace verbena::cli

@@ -1,0 +1,72 @@
+#!/bin/bash
+# `verbena report` and the files that users give it.
+# shellcheck source=tests/support/testing.sh
+source "${0%/*}/../support/testing.sh"
+captures=${0%/*}/../captures
+
+test_lists_a_rejection() {
+  run report 0 verbena report "$captures/reject-no-listener.pcap"
+  expect report '^ +1 +0.000000 +rejected .* -> 192.0.2.1:7175$' '^1 connection: 1 rejected$'
+  expect_no report $'\033'
+}
+
+test_problems_leaves_out_the_healthy() {
+  run report 0 verbena report --problems "$captures/rping-ipv4.pcap"
+  expect report '^1 connection: 1 disconnected$'
+  expect_no report 7174
+}
+
+test_reads_pcapng_nanoseconds_and_pipes() {
+  local expected format
+  expected=$(verbena report "$captures/rc-rnr-nak.pcap")
+  for format in pcapng nsecpcap; do
+    editcap -F $format "$captures/rc-rnr-nak.pcap" converted
+    expect_equal "$(verbena report converted)" "$expected"
+    expect_equal "$(gzip <converted | zcat | verbena report -)" "$expected"
+  done
+}
+
+test_reads_what_a_crash_left() {
+  head -c 1200 "$captures/rping-ipv4.pcap" >partial.pcap
+  run report 0 verbena report partial.pcap
+  expect report '1 connected' 'ends in the middle of a frame'
+}
+
+test_reports_up_to_damage_and_fails() {
+  { cat "$captures/lost-req.pcap" && head -c 400 /dev/zero | tr '\0' '\377'; } >damaged.pcap
+  run report 1 verbena report damaged.pcap
+  expect report 'the REQ was lost' 'reading stopped after frame 6'
+}
+
+test_explains_an_empty_capture() {
+  head -c 24 "$captures/rping-ipv4.pcap" >none.pcap
+  run report 0 verbena report none.pcap
+  expect report '^0 connections' 'nothing here is for UDP port 4791'
+}
+
+test_names_what_is_wrong_with_a_file() {
+  : >empty
+  gzip <"$captures/lost-req.pcap" >zipped
+  editcap -T ieee-802-11 "$captures/lost-req.pcap" wireless
+  local file
+  for file in 'missing:No such file' 'empty:is empty' '.:is a folder' 'zipped:zcat' 'wireless:802.11'; do
+    run report 1 verbena report "${file%%:*}"
+    expect report "${file#*:}"
+  done
+}
+
+test_never_overwrites_the_capture() {
+  cp "$captures/lost-req.pcap" only.pcap
+  run report 1 verbena report only.pcap -o ./only.pcap
+  expect report 'would overwrite the capture'
+  cmp only.pcap "$captures/lost-req.pcap"
+  run report 1 verbena report only.pcap -o missing/page.html
+  expect report 'cannot write missing/page.html'
+}
+
+test_fails_when_the_output_is_lost() {
+  run report 1 verbena report "$captures/lost-req.pcap" -o /dev/full
+  expect report 'No space left'
+}
+
+run_tests "$@"
