@@ -20,13 +20,17 @@ endfunction()
 # verbena_preload(NAME [LIBRARY...]): libNAME.so.1, exporting only what NAME.map lists.
 function(verbena_preload name)
   verbena_sources(sources)
-  set(map ${CMAKE_CURRENT_SOURCE_DIR}/${name}.map)
+  # A folder may generate the map from its source.
+  set(map ${CMAKE_CURRENT_BINARY_DIR}/${name}.map)
+  if(NOT EXISTS ${map})
+    set(map ${CMAKE_CURRENT_SOURCE_DIR}/${name}.map)
+  endif()
   add_library(${name} SHARED ${sources})
   set_target_properties(${name} PROPERTIES SOVERSION 1 LINK_DEPENDS ${map})
   target_link_libraries(${name} PRIVATE ${ARGN})
   # libgcc stays shared: with a private copy of the unwinder, pthread_cancel aborts.
   target_link_options(${name} PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL
-                      LINKER:-z,nodelete LINKER:--version-script=${map})
+                      LINKER:-z,nodelete,-z,defs LINKER:--version-script=${map})
 endfunction()
 
 # verbena_test(NAME [LIBRARY...]): the GoogleTest program build/tests/NAME_test.

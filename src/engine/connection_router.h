@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "base/result.h"
 #include "cm/routing.h"
 #include "mad/agent.h"
 #include "node/member.h"

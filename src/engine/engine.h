@@ -11,11 +11,14 @@
 
 namespace verbena::engine {
 
+class ConnectionManager;
+
 /// Everything that one process needs to be an RDMA host. The first call that needs it starts it,
 /// and it is never destroyed. A forked child abandons its parent's and starts its own.
 class Engine {
  public:
   static Result<Engine*> get();
+  ~Engine();
 
   node::Node& node() { return *node_; }
   net::Interfaces& interfaces() { return *interfaces_; }
@@ -23,16 +26,17 @@ class Engine {
   Progress& progress() { return *progress_; }
   LocalLinks& local_links() { return *local_links_; }
   Device& device() { return *device_; }
+  ConnectionManager& connections() { return *connections_; }
 
   /// True in a forked child, for the engine of its parent.
   bool abandoned() const { return progress_->abandoned(); }
 
  private:
   Result<> start();
-  void on_member_gone(node::Member member);
   void on_interfaces_changed();
   void finish_sending();
   void abandon();
+  static void install_process_hooks();
 
   std::unique_ptr<node::Node> node_;
   std::unique_ptr<net::Interfaces> interfaces_;
@@ -40,6 +44,7 @@ class Engine {
   std::unique_ptr<Progress> progress_;
   std::unique_ptr<Device> device_;
   std::unique_ptr<LocalLinks> local_links_;
+  std::unique_ptr<ConnectionManager> connections_;
 };
 
 }  // namespace verbena::engine

@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "engine/progress.h"
-#include "engine/read_section.h"
+#include "node/link.h"
 #include "node/node.h"
-#include "transport/path.h"
 
 namespace verbena::engine {
 
 class Device;
-class Peer;
+class Lane;
+struct Peer;
 
 /// This process's shared-memory links to the members of its node, itself included. A link is made
 /// when it is first needed, and fails only when its peer dies. Safe from any thread.
@@ -36,9 +36,14 @@ class LocalLinks final : public Pollable {
   Result<> send(node::Member to, Bytes message);
 
   /// A path for QPs' packets. QPs with different `lane` numbers mostly share no ring.
-  Result<std::shared_ptr<transport::Path>> path_to(node::Member member, unsigned lane);
+  Result<std::shared_ptr<Lane>> lane_to(node::Member member, unsigned lane);
+  /// Tells a member that one of its QPs sends to a QP that takes nothing from it.
+  void bounce(node::Member to, node::Bounce bounce);
+  /// When it returns, no peer reaches memory directly through this key.
+  void revoke_key(std::uint32_t rkey);
 
   bool poll() override;
+  bool has_backlog() override;
   void nudge() override;
 
   /// At exit: waits briefly for room for the messages that are still queued.
@@ -48,13 +53,17 @@ class LocalLinks final : public Pollable {
   void after_fork(bool in_child);
 
  private:
-  Result<std::shared_ptr<Peer>> peer(node::Member member);
-  std::shared_ptr<Peer> find_or_add(node::Member member);
+  friend class InboundLink;
+
+  Result<std::shared_ptr<Peer>> dialled(node::Member member);
+  Result<std::shared_ptr<Peer>> add_peer(node::Member member);
+  Result<> watch(const std::shared_ptr<Peer>& peer, int socket);
+  template <class Visit>
+  void for_each_peer(Visit visit);
   void accept_callers();
   void greet(int socket);
   void read_socket(const std::shared_ptr<Peer>& peer, int socket);
   void bury(const std::shared_ptr<Peer>& peer);
-  void publish(std::unique_lock<Mutex> lock);
 
   node::Node& node_;
   Reactor& reactor_;
@@ -63,13 +72,15 @@ class LocalLinks final : public Pollable {
   MessageHandler on_message_;
   DeathHandler on_death_;
 
-  Mutex mutex_;
+  alignas(64) Mutex mutex_;
   boost::unordered_flat_map<std::uint64_t, std::shared_ptr<Peer>> peers_;
   /// Accepted connections that have not yet said who they are.
   boost::unordered_flat_map<int, Fd> strangers_;
   /// What `poll` walks, without a lock. Only the background thread removes from it.
-  std::array<std::atomic<Peer*>, 2 * node::slot_count> polled_{};
+  alignas(64) std::array<std::atomic<Peer*>, 2 * node::slot_count> polled_{};
   std::atomic<std::size_t> polled_count_{0};
+  /// How much of each ring's bulk area is used. It shrinks as peers are added, to bound memory.
+  std::atomic<std::uint32_t> window_{node::RingMemory::bulk_size};
 };
 
 }  // namespace verbena::engine

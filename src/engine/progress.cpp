@@ -2,6 +2,8 @@
 
 #include <sched.h>
 
+#include <algorithm>
+
 #include "base/clock.h"
 #include "engine/processors.h"
 
@@ -53,12 +55,6 @@ void Progress::found_nothing() {
   }
 }
 
-bool Progress::arm() {
-  doorbell_.arm();
-  for (Pollable* link : links_) link->arm();
-  return poll_links();
-}
-
 void Progress::expect_sleep() {
   if (abandoned_) return;
   polls_.store(0, std::memory_order_relaxed);
@@ -70,10 +66,13 @@ void Progress::expect_sleep() {
 void Progress::hand_over() {
   if (program_is_polling()) {
     if (!ticker_->is_set()) ticker_->ring_by(now() + tick_interval);
-  } else if (arm()) {
-    // More may be left than one poll takes, and its sender will not ring again.
-    ticker_->ring_by(now());
+    return;
   }
+  doorbell_.arm();
+  for (Pollable* link : links_) link->arm();
+  poll_links();
+  // More than one poll takes, or a ring that another thread held. Its sender will not ring again.
+  if (std::ranges::any_of(links_, &Pollable::has_backlog)) ticker_->ring_by(now() + longest_spin);
 }
 
 void Progress::serve() {
@@ -92,6 +91,7 @@ void Progress::serve() {
 void Progress::tick() {
   if (!program_is_polling()) return serve();
   polls_.store(0, std::memory_order_relaxed);
+  poll_links();
   ticker_->ring_by(now() + tick_interval);
 }
 

@@ -16,6 +16,8 @@ class Pollable {
   virtual bool poll() = 0;
   /// Nobody may poll for a while: the next arrival must lead to `Progress::serve`.
   virtual void arm() {}
+  /// Whether something is unread that no further wake-up will announce.
+  virtual bool has_backlog() { return false; }
   /// This process is waiting: wake any peer that has left our packets unread.
   virtual void nudge() {}
 
@@ -62,8 +64,6 @@ class Progress {
 
   bool poll_links();
   void nudge_peers();
-  /// Asks for a wake-up, and polls once more. True if that found something.
-  bool arm();
   /// Makes sure that an arrival is noticed when this thread stops polling.
   void hand_over();
   bool program_is_polling() const { return polls_.load(std::memory_order_relaxed) >= busy_polls; }

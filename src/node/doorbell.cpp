@@ -16,7 +16,6 @@ namespace {
 // its own, with nothing to destroy, because cancellation may unwind from any instruction in it.
 [[gnu::noinline]] int wait_on_futex(void* word, std::uint32_t expected, std::uint32_t bits) {
   int type = 0;
-  // NOLINTNEXTLINE(bugprone-bad-signal-to-kill-thread,concurrency-*): only around the system call
   pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);
   const long result = syscall(SYS_futex, word, FUTEX_WAIT_BITSET, expected, nullptr, nullptr, bits);
   const int error = result < 0 ? errno : 0;
@@ -26,13 +25,16 @@ namespace {
 
 }  // namespace
 
-void Doorbell::knock(int socket) {
-  // A full socket already holds a knock, and a closed one is reported to its watcher.
-  std::ignore = send_message(socket, bytes_of(knock_message));
+bool Doorbell::knock(int socket) {
+  // A full socket already holds a knock.
+  const Result<> sent = send_message(socket, bytes_of(knock_message));
+  return sent || sent.error().code != EPIPE;
 }
 
 void Doorbell::wake(int socket) {
-  if (sleepers_.load() == 0 || wake_futex(1, FUTEX_BITSET_MATCH_ANY) <= 0) knock(socket);
+  if (sleepers_.load() != 0 && wake_futex(1, FUTEX_BITSET_MATCH_ANY) > 0) return;
+  // The slot of a dead owner may have passed to a process that still needs its wake-up.
+  if (!knock(socket)) arm();
 }
 
 void Doorbell::wake_sleepers(std::uint32_t bits) { wake_futex(INT_MAX, bits); }

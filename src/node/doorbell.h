@@ -19,13 +19,16 @@ class Doorbell {
   bool is_armed() const { return armed_.load() != 0; }
 
   /// Wakes the owner if it is armed: a thread that is blocked in a call, which saves a hand-over,
-  /// or else the background thread at the other end of `socket`.
-  void ring(int socket) {
+  /// or else the background thread at the other end of `socket`. True if it was armed.
+  bool ring(int socket) {
     std::atomic_thread_fence(std::memory_order_seq_cst);
-    if (is_armed() && armed_.exchange(0) != 0) wake(socket);
+    if (!is_armed() || armed_.exchange(0) == 0) return false;
+    wake(socket);
+    return true;
   }
   /// Wakes the background thread whatever the owner said, for a program that has stopped polling.
-  static void knock(int socket);
+  /// False if the owner has died.
+  static bool knock(int socket);
   /// The whole of a message that `knock` sends.
   static constexpr std::uint8_t knock_message = 0;
 

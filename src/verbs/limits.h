@@ -13,6 +13,7 @@ inline constexpr std::uint32_t completions = (1U << 24) - 1;
 inline constexpr std::uint32_t regions = 1U << 20;
 inline constexpr std::uint32_t queue_pairs = 1U << 20;
 inline constexpr std::uint32_t reads_in_flight = 128;
+inline constexpr std::uint32_t multicast_groups = 1024;
 inline constexpr std::uint64_t message_bytes = 1U << 31;
 inline constexpr std::uint8_t port = 1;
 

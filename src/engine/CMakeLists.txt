@@ -1,0 +1,1 @@
+verbena_layer(engine verbena_node verbena_transport)

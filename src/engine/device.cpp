@@ -1,0 +1,216 @@
+#include "engine/device.h"
+
+#include "base/clock.h"
+#include "base/trace.h"
+#include "engine/engine.h"
+#include "engine/outbound_link.h"
+#include "verbs/transitions.h"
+
+namespace verbena::engine {
+
+bool Device::Delivery::deliver_to(Qpn number, const transport::Packet& packet) {
+  if (current_ == nullptr || current_->endpoint.number() != number) {
+    leave();
+    current_ = device_.qps_.find(number);
+    if (current_ == nullptr) return false;
+    current_->mutex.lock();
+  }
+  return current_->endpoint.receive(packet);
+}
+
+bool Device::Delivery::deliver_to_group(const transport::Packet& packet) {
+  if (!packet.headers.has(wire::trait::deth)) return false;
+  bool taken = false;
+  for (const Qpn number : device_.attachments_.of(packet.route->global.destination)) {
+    taken |= deliver_to(number, packet);
+  }
+  return taken;
+}
+
+void Device::Delivery::leave() {
+  Qp* qp = std::exchange(current_, nullptr);
+  if (qp == nullptr) return;
+  const std::lock_guard lock{qp->mutex, std::adopt_lock};
+  qp->endpoint.advance();
+}
+
+Result<std::unique_ptr<Device>> Device::create(Engine& engine) {
+  auto device = std::make_unique<Device>(engine, Random::from_system());
+  device->alarm_ = TRY(
+      Alarm::create(engine.reactor(), [self = device.get()](Time time) { self->on_alarm(time); }));
+  return device;
+}
+
+Device::Device(Engine& engine, Random random)
+    : engine_(engine),
+      keys_(random.split()),
+      qps_(engine.node(), random.next()),
+      attachments_(engine.node()) {}
+
+Device::~Device() = default;
+
+void Device::deregister(const verbs::Region& region) {
+  keys_.remove(region);
+  // In this order, since a responder that still has the region may yet grant it.
+  wait_for_readers(Guarded::objects);
+  engine_.local_links().revoke_key(region.key);
+}
+
+Result<std::unique_ptr<Qp>> Device::create_qp(const ibv_qp_init_attr& init,
+                                              const verbs::QueuePair::Parts& parts) {
+  const Qpn number = TRY(qps_.reserve());
+  try {
+    auto qp = std::make_unique<Qp>(init, parts, number, static_cast<Host&>(*this));
+    qps_.publish(*qp);
+    return qp;
+  } catch (const std::bad_alloc&) {
+    qps_.release(number);
+    throw;
+  }
+}
+
+void Device::withdraw(Qp& qp) {
+  for (const Gid& group : groups_of(qp)) std::ignore = detach(qp, group);
+  qps_.release(qp.endpoint.number());
+  wait_for_readers(Guarded::objects);
+  const std::lock_guard lock{timers_mutex_};
+  qp.cancel_deadline();
+}
+
+Result<> Device::modify(Qp& qp, const ibv_qp_attr& wanted, int mask) {
+  const Locked endpoint{qp};
+  TRY(verbs::check_modification(endpoint->type(), endpoint->state(), wanted, mask));
+  const verbs::Route route =
+      (mask & IBV_QP_AV) != 0 ? TRY(route_of(wanted.ah_attr)) : verbs::Route{};
+  if ((mask & IBV_QP_ALT_PATH) != 0) TRY(route_of(wanted.alt_ah_attr));
+  endpoint->modify(wanted, mask, route);
+  return {};
+}
+
+Result<verbs::Route> Device::route_of(const ibv_ah_attr& address) {
+  if (address.port_num != verbs::limits::port) {
+    return fail(EINVAL, "the address names port {}, and the device has only port 1",
+                address.port_num);
+  }
+  if (address.is_global == 0) {
+    return fail_setup(EINVAL,
+                      "verbena0 is a RoCE device, so an address needs a GID (is_global); most "
+                      "tools take a GID index, such as -g 0 for the ibv_*_pingpong programs");
+  }
+  const auto source = engine_.interfaces().at(address.grh.sgid_index);
+  if (!source) return fail(ENODATA, "entry {} of the GID table is empty", address.grh.sgid_index);
+  const Gid destination = Gid::from_bytes(address.grh.dgid.raw);
+  if (destination.is_zero()) return fail(EINVAL, "the destination GID is zero");
+  if (!destination.is_multicast()) {
+    if (destination.is_ipv4() != source->gid.is_ipv4()) {
+      return fail(EINVAL, "the source GID {} and the destination {} are of different IP versions",
+                  to_string(source->gid), to_string(destination));
+    }
+    if (!engine_.interfaces().is_local(destination)) {
+      TRY(engine_.interfaces().route(destination, source->gid, source->device.index));
+    }
+  }
+  return verbs::Route{.global = {.source = source->gid,
+                                 .destination = destination,
+                                 .flow_label = address.grh.flow_label,
+                                 .traffic_class = address.grh.traffic_class,
+                                 .hop_limit = address.grh.hop_limit},
+                      .device = source->device.index,
+                      .service_level = address.sl};
+}
+
+std::shared_ptr<transport::Path> Device::path_to(const verbs::Route& route, Qpn destination,
+                                                 unsigned lane) {
+  const Gid& gid = route.global.destination;
+  if (gid.is_multicast()) {
+    if (destination != multicast_qpn) return nullptr;
+    return std::make_shared<LocalMulticast>(engine_.node(), engine_.local_links(), lane);
+  }
+  const node::Member owner = engine_.node().owner_of(destination);
+  if (!owner || !engine_.interfaces().is_local(gid)) return nullptr;
+  auto found = engine_.local_links().lane_to(owner, lane);
+  if (found) return std::move(*found);
+  if (found.error().code != ECONNREFUSED) {
+    trace::tell_user(fmt::format("cannot link to a local process: {}", found.error().why));
+  }
+  return nullptr;
+}
+
+std::uint32_t Device::port_mtu() { return engine_.interfaces().active_mtu(); }
+
+Result<> Device::attach(Qp& qp, const Gid& group) {
+  if (qp.endpoint.type() != IBV_QPT_UD) return fail(EINVAL, "only a UD QP can receive multicast");
+  if (!group.is_multicast()) return fail(EINVAL, "{} is not a multicast group", to_string(group));
+  return attachments_.attach(group, qp.endpoint.number());
+}
+
+Result<> Device::detach(Qp& qp, const Gid& group) {
+  return attachments_.detach(group, qp.endpoint.number());
+}
+
+std::vector<Gid> Device::groups_of(Qp& qp) {
+  if (qp.endpoint.type() != IBV_QPT_UD) return {};
+  return attachments_.groups_of(qp.endpoint.number());
+}
+
+void Device::add_port_observer(verbs::Observer& observer) {
+  const std::lock_guard lock{observers_mutex_};
+  port_observers_.push_back(&observer);
+}
+
+void Device::remove_port_observer(verbs::Observer& observer) {
+  const std::lock_guard lock{observers_mutex_};
+  std::erase(port_observers_, &observer);
+}
+
+void Device::report_port_event(ibv_event_type event) {
+  const std::lock_guard lock{observers_mutex_};
+  for (verbs::Observer* observer : port_observers_) observer->on_event(event);
+}
+
+template <class Act>
+void Device::with_qp(Qpn number, Act act) {
+  const ReadSection section{Guarded::objects};
+  if (Qp* qp = qps_.find(number)) {
+    const std::lock_guard lock{qp->mutex};
+    act(qp->endpoint);
+  }
+}
+
+void Device::resume(Qpn qp) {
+  with_qp(qp, [](transport::Endpoint& endpoint) { endpoint.resume(); });
+}
+
+void Device::on_bounce(node::Member from, Qpn requester, Qpn responder) {
+  with_qp(requester,
+          [&](transport::Endpoint& endpoint) { endpoint.on_bounce(from.handle(), responder); });
+}
+
+void Device::on_member_gone(node::Member member) {
+  for (const Qpn number : qps_.numbers()) {
+    with_qp(number, [&](transport::Endpoint& endpoint) { endpoint.on_peer_died(member.handle()); });
+  }
+}
+
+Time Device::now() { return verbena::now(); }
+
+void Device::wake_at(Qpn qp, Time deadline) {
+  const std::lock_guard lock{timers_mutex_};
+  if (Qp* found = qps_.find(qp)) timers_.schedule(*found, deadline);
+  alarm_->ring_by(deadline);
+}
+
+void Device::on_alarm(Time time) {
+  // An answer that has arrived is no silence.
+  engine_.progress().serve();
+  for (;;) {
+    std::unique_lock lock{timers_mutex_};
+    const Qp* due = timers_.pop_due(time);
+    if (due == nullptr) return alarm_->ring_by(timers_.deadline());
+    const Qpn number = due->endpoint.number();
+    lock.unlock();
+    with_qp(number, [&](transport::Endpoint& endpoint) { endpoint.on_timer(time); });
+  }
+}
+
+}  // namespace verbena::engine

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "engine/identity.h"
+#include "engine/multicast.h"
+#include "engine/qp_table.h"
+#include "engine/read_section.h"
+
+namespace verbena::engine {
+
+class Alarm;
+class Engine;
+
+/// The software device's objects in this process, joined to the links. Safe from any thread.
+class Device final : private transport::Host {
+ public:
+  /// Holds a QP's lock, and keeps the regions alive.
+  class Locked {
+   public:
+    explicit Locked(Qp& qp) : lock_(qp.mutex), endpoint_(qp.endpoint) {}
+    transport::Endpoint* operator->() const { return &endpoint_; }
+
+   private:
+    ReadSection section_{Guarded::objects};
+    std::lock_guard<Mutex> lock_;
+    transport::Endpoint& endpoint_;
+  };
+
+  /// Hands a link's batch of packets to their QPs. A run of packets for one QP takes its lock once
+  /// and gets one acknowledgement. Keep it no longer than the batch.
+  class Delivery {
+   public:
+    explicit Delivery(Device& device) : device_(device) {}
+    ~Delivery() { leave(); }
+
+    /// False if no QP takes it.
+    bool deliver(const transport::Packet& packet) {
+      const Qpn number = packet.headers.bth.dest_qp;
+      return number == multicast_qpn ? deliver_to_group(packet) : deliver_to(number, packet);
+    }
+
+   private:
+    bool deliver_to(Qpn number, const transport::Packet& packet);
+    bool deliver_to_group(const transport::Packet& packet);
+    void leave();
+
+    Device& device_;
+    ReadSection section_{Guarded::objects};
+    Qp* current_ = nullptr;
+  };
+
+  static Result<std::unique_ptr<Device>> create(Engine& engine);
+  Device(Engine& engine, Random random);
+  ~Device();
+
+  Guid guid() const { return guid_; }
+  verbs::KeyTable& keys() { return keys_; }
+  /// When it returns, nothing touches the region or its memory.
+  void deregister(const verbs::Region& region);
+
+  unsigned next_lane() { return lanes_given_++; }
+
+  Result<std::unique_ptr<Qp>> create_qp(const ibv_qp_init_attr& init,
+                                        const verbs::QueuePair::Parts& parts);
+  /// When it returns, only the caller can reach the QP.
+  void withdraw(Qp& qp);
+  Result<> modify(Qp& qp, const ibv_qp_attr& wanted, int mask);
+  Result<verbs::Route> route_of(const ibv_ah_attr& address);
+
+  Result<> attach(Qp& qp, const Gid& group);
+  Result<> detach(Qp& qp, const Gid& group);
+  bool is_attached(Qp& qp) { return !groups_of(qp).empty(); }
+
+  /// Port events go to each open context.
+  void add_port_observer(verbs::Observer& observer);
+  void remove_port_observer(verbs::Observer& observer);
+  void report_port_event(ibv_event_type event);
+
+  /// From the links.
+  void resume(Qpn qp);
+  void on_bounce(node::Member from, Qpn requester, Qpn responder);
+  void on_member_gone(node::Member member);
+
+ private:
+  Time now() override;
+  void wake_at(Qpn qp, Time deadline) override;
+  std::shared_ptr<transport::Path> path_to(const verbs::Route& route, Qpn destination,
+                                           unsigned lane) override;
+  std::uint32_t port_mtu() override;
+
+  template <class Act>
+  void with_qp(Qpn number, Act act);
+  std::vector<Gid> groups_of(Qp& qp);
+  void on_alarm(Time time);
+
+  Engine& engine_;
+  Guid guid_ = node_guid();
+  verbs::KeyTable keys_;
+  QpTable qps_;
+  Attachments attachments_;
+  std::atomic<unsigned> lanes_given_{0};
+
+  Mutex timers_mutex_;
+  TimerQueue<Qp> timers_;
+  std::unique_ptr<Alarm> alarm_;
+
+  Mutex observers_mutex_;
+  std::vector<verbs::Observer*> port_observers_;
+};
+
+}  // namespace verbena::engine

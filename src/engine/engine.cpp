@@ -1,0 +1,114 @@
+#include "engine/engine.h"
+
+#include <pthread.h>
+
+#include <cstdlib>
+
+#include "base/settings.h"
+#include "engine/connection_manager.h"
+
+namespace verbena::engine {
+namespace {
+
+Mutex starting;
+std::atomic<Engine*> running{nullptr};
+
+/// Start-up makes calls that are cancellation points, which the calls that trigger it are not.
+struct Uncancellable {
+  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous); }
+  ~Uncancellable() { pthread_setcancelstate(previous, nullptr); }
+  int previous = 0;
+};
+
+}  // namespace
+
+Engine::~Engine() = default;
+
+Result<Engine*> Engine::get() {
+  if (Engine* engine = running.load(std::memory_order_acquire)) return engine;
+  const Uncancellable uncancellable;
+  static std::once_flag hooked;
+  std::call_once(hooked, install_process_hooks);
+
+  const std::lock_guard lock{starting};
+  if (running.load() == nullptr) {
+    auto engine = std::make_unique<Engine>();
+    if (Result<> started = engine->start(); !started) {
+      return fail_setup(started.error().code, "{}", started.error().why);
+    }
+    running = engine.release();
+  }
+  return running.load();
+}
+
+Result<> Engine::start() {
+  node_ = TRY(node::Node::join());
+  interfaces_ =
+      TRY(net::Interfaces::open(setting(Setting::network).value_or(""), &node_->gid_indexes()));
+  reactor_ = TRY(Reactor::create());
+  progress_ = TRY(
+      Progress::create(*reactor_, node::Doorbell::on(node_->noticeboard(node_->self().slot()))));
+  device_ = TRY(Device::create(*this));
+  local_links_ = std::make_unique<LocalLinks>(*node_, *reactor_, *progress_, *device_);
+  connections_ = TRY(ConnectionManager::create(*this));
+
+  TRY(local_links_->start(
+      [this](node::Member from, Bytes message) { connections_->on_message(from, message); },
+      [this](node::Member member) {
+        connections_->on_member_gone(member);
+        device_->on_member_gone(member);
+      }));
+  TRY(reactor_->watch(node_->door_descriptor(), [this] { node_->serve(); }));
+  TRY(reactor_->watch(interfaces_->change_descriptor(), [this] { on_interfaces_changed(); }));
+  return reactor_->start();
+}
+
+void Engine::on_interfaces_changed() {
+  const Result<net::Changes> changes = interfaces_->refresh();
+  if (!changes) return;
+  if (!changes->added.empty() || !changes->removed.empty()) {
+    device_->report_port_event(IBV_EVENT_GID_CHANGE);
+  }
+  if (changes->port_active) {
+    device_->report_port_event(*changes->port_active ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
+  }
+  connections_->on_interfaces_changed(*changes);
+}
+
+// A program may exit as soon as it sees a completion, while the thread that delivered it has yet to
+// send the acknowledgement.
+void Engine::finish_sending() {
+  wait_for_readers(Guarded::objects);
+  local_links_->finish_sending();
+}
+
+void Engine::abandon() {
+  progress_->abandon();
+  reactor_->abandon();
+  node_->abandon();
+  forget_other_readers();
+}
+
+void Engine::install_process_hooks() {
+  pthread_atfork(
+      [] {
+        starting.lock();
+        if (Engine* engine = running.load()) engine->local_links_->before_fork();
+      },
+      [] {
+        if (Engine* engine = running.load()) engine->local_links_->after_fork(false);
+        starting.unlock();
+      },
+      [] {
+        if (Engine* engine = running.exchange(nullptr)) {
+          engine->local_links_->after_fork(true);
+          engine->abandon();
+        }
+        starting.unlock();
+      });
+  std::atexit([] {
+    if (Engine* engine = running.load()) engine->finish_sending();
+  });
+}
+
+}  // namespace verbena::engine

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "base/time.h"
+#include "wire/ids.h"
+
+namespace verbena::transport {
+
+/// How much a requester may have in flight on a lossy path, and how long it waits for an answer:
+/// slow start, additive increase and multiplicative decrease, over a smoothed round-trip time.
+class Congestion {
+ public:
+  /// In packets.
+  std::uint32_t window() const { return window_; }
+  Duration retry_interval() const;
+
+  bool is_timing() const { return timed_since_ != never; }
+  /// For a packet that is sent for the first time and asks for an answer.
+  void start_timing(Psn psn, Time now);
+  bool ends_timing(Psn unacknowledged) const {
+    return is_timing() && timed_psn_.precedes(unacknowledged);
+  }
+  void end_timing(Time now);
+
+  void on_acknowledged(std::uint32_t packets);
+  void on_loss();
+  void on_timeout();
+
+ private:
+  static constexpr std::uint32_t smallest_window = 8, first_window = 32, largest_window = 1024;
+  static constexpr Duration first_interval = 4ms, shortest_interval = 1ms, longest_interval = 500ms;
+
+  std::uint32_t window_ = first_window;
+  std::uint32_t threshold_ = largest_window;
+  std::uint32_t acknowledged_in_window_ = 0;
+  std::uint8_t backoff_ = 0;
+  Psn timed_psn_;
+  Time timed_since_ = never;
+  Duration smoothed_{}, deviation_{};
+};
+
+}  // namespace verbena::transport

@@ -1,0 +1,122 @@
+#include "transport/endpoint.h"
+
+namespace verbena::transport {
+
+ibv_qp_attr Endpoint::query() {
+  ibv_qp_attr attributes = circuit_.qp.attributes();
+  attributes.cur_qp_state = state();
+  attributes.sq_draining = state() == IBV_QPS_SQD && !requester_.is_idle(circuit_);
+  if (state() >= IBV_QPS_RTR) attributes.rq_psn = receiver_.expected_psn().value();
+  if (state() >= IBV_QPS_RTS) attributes.sq_psn = requester_.next_psn().value();
+  return attributes;
+}
+
+void Endpoint::modify(const ibv_qp_attr& wanted, int mask, const verbs::Route& route) {
+  verbs::QueuePair& qp = circuit_.qp;
+  const ibv_qp_state previous = state();
+  const ibv_qp_state next = (mask & IBV_QP_STATE) != 0 ? wanted.qp_state : previous;
+  circuit_.revoke_grants();
+  if (next == IBV_QPS_RESET) hang_up();
+  if (next == IBV_QPS_ERR) stop_responding();
+  qp.modify(wanted, mask);
+
+  const ibv_qp_attr& attributes = qp.attributes();
+  if ((mask & IBV_QP_AV) != 0) circuit_.aim_at(route, Qpn{attributes.dest_qp_num});
+  if (next == IBV_QPS_RESET || next == IBV_QPS_RTR) {
+    receiver_.start(Psn{attributes.rq_psn});
+    heard_from_peer_ = false;
+  }
+  if (next == IBV_QPS_RESET || previous == IBV_QPS_RTR) {
+    requester_.start(circuit_, Psn{attributes.sq_psn});
+  } else if (previous == IBV_QPS_SQE) {
+    requester_.start(circuit_, requester_.next_psn());
+  }
+  if (next != previous) {
+    owes_drained_event_ = next == IBV_QPS_SQD && (mask & IBV_QP_EN_SQD_ASYNC_NOTIFY) != 0 &&
+                          wanted.en_sqd_async_notify != 0;
+  }
+  advance();
+}
+
+// A lossless requester runs no timer, so it has to be told that its answer will never come.
+void Endpoint::stop_responding() {
+  if (receiver_.abandon_fetches() && circuit_.path() != nullptr) {
+    circuit_.path()->bounce(circuit_.destination(), number());
+  }
+}
+
+void Endpoint::hang_up() {
+  if (receiver_.owes_response() && circuit_.path() != nullptr) {
+    circuit_.path()->bounce(circuit_.destination(), number());
+  }
+  circuit_.disconnect(false);
+}
+
+bool Endpoint::receive(const Packet& packet) {
+  const wire::Headers& headers = packet.headers;
+  if (!circuit_.qp.can_receive() || wire::service_of(headers.bth.opcode) != circuit_.service()) {
+    return false;
+  }
+  if (type() != IBV_QPT_UD) {
+    if (!circuit_.is_from_peer(packet)) return false;
+    if (!std::exchange(heard_from_peer_, true) && state() == IBV_QPS_RTR) {
+      circuit_.qp.report(IBV_EVENT_COMM_EST);
+    }
+  }
+  if (headers.has(wire::trait::response)) {
+    requester_.on_response(circuit_, packet);
+  } else {
+    receiver_.on_request(circuit_, packet);
+  }
+  return true;
+}
+
+void Endpoint::advance() {
+  receiver_.respond(circuit_);
+  requester_.transmit(circuit_);
+  circuit_.flush();
+
+  verbs::QueuePair& qp = circuit_.qp;
+  if (qp.has_overrun() && state() != IBV_QPS_ERR) [[unlikely]] {
+    qp.report(IBV_EVENT_QP_FATAL);
+    circuit_.fail();
+  }
+  if (owes_drained_event_ && state() == IBV_QPS_SQD && requester_.is_idle(circuit_)) {
+    owes_drained_event_ = false;
+    qp.report(IBV_EVENT_SQ_DRAINED);
+  }
+  // A deadline that moves later costs nothing: the timer fires early, and is set again then.
+  if (requester_.deadline() < wake_at_) {
+    wake_at_ = requester_.deadline();
+    circuit_.host.wake_at(number(), wake_at_);
+  }
+}
+
+void Endpoint::resume() {
+  circuit_.unblock();
+  advance();
+}
+
+void Endpoint::on_timer(Time now) {
+  wake_at_ = never;
+  requester_.on_timer(circuit_, now);
+  advance();
+}
+
+bool Endpoint::is_linked_to(std::uint64_t peer) const {
+  return circuit_.path() != nullptr && circuit_.path()->traits().peer == peer;
+}
+
+void Endpoint::on_bounce(std::uint64_t peer, Qpn responder) {
+  if (!is_linked_to(peer) || responder != circuit_.destination()) return;
+  requester_.on_bounce();
+  advance();
+}
+
+void Endpoint::on_peer_died(std::uint64_t peer) {
+  if (!is_linked_to(peer)) return;
+  circuit_.disconnect(true);
+  on_timer(circuit_.host.now());
+}
+
+}  // namespace verbena::transport

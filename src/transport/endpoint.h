@@ -1,0 +1,56 @@
+#pragma once
+
+#include "transport/receiver.h"
+#include "transport/requester.h"
+
+namespace verbena::transport {
+
+/// A whole QP: its queues, with a requester and a receiver over them. Its owner serialises the
+/// calls, and keeps the regions alive during each.
+class Endpoint {
+ public:
+  Endpoint(const ibv_qp_init_attr& init, const verbs::QueuePair::Parts& parts, Qpn number,
+           Host& host)
+      : circuit_(init, parts, number, host) {}
+  ~Endpoint() { hang_up(); }
+
+  Qpn number() const { return circuit_.qp.number(); }
+  ibv_qp_type type() const { return circuit_.qp.type(); }
+  ibv_qp_state state() const { return circuit_.qp.state(); }
+  ibv_qp_attr query();
+  bool signals_all() { return circuit_.qp.sends().signals_all(); }
+
+  /// Applies a modification that `check_modification` has passed. `route` is for IBV_QP_AV.
+  void modify(const ibv_qp_attr& wanted, int mask, const verbs::Route& route);
+
+  /// Queues a request, which `advance` then sends.
+  Result<> post_send(const ibv_send_wr& request) { return circuit_.qp.post_send(request); }
+  Result<> post_receive(const ibv_recv_wr& request) { return circuit_.qp.post_receive(request); }
+  /// False if the QP is in no state for the packet, or is not connected to its sender. Answers
+  /// wait for `advance`.
+  bool receive(const Packet& packet);
+  /// Ends a batch of the calls above: sends all that can be sent.
+  void advance();
+
+  /// The link has room again.
+  void resume();
+  void on_timer(Time now);
+  void on_bounce(std::uint64_t peer, Qpn responder);
+  /// A local process has ended. Most QPs have nothing to do with it.
+  void on_peer_died(std::uint64_t peer);
+
+ private:
+  bool is_linked_to(std::uint64_t peer) const;
+  void stop_responding();
+  void hang_up();
+
+  Circuit circuit_;
+  Requester requester_;
+  Receiver receiver_;
+  /// What the host was last asked for.
+  Time wake_at_ = never;
+  bool heard_from_peer_ = false;
+  bool owes_drained_event_ = false;
+};
+
+}  // namespace verbena::transport

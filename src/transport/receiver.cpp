@@ -1,0 +1,188 @@
+#include "transport/receiver.h"
+
+#include "base/trace.h"
+#include "transport/operations.h"
+
+namespace verbena::transport {
+
+using verbs::Verdict;
+
+void Receiver::start(Psn first) {
+  *this = {};
+  expected_ = first;
+}
+
+void Receiver::on_request(Circuit& circuit, const Packet& packet) {
+  if (!circuit.is_reliable()) return on_unreliable(circuit, packet);
+  const std::int32_t ahead = packet.headers.bth.psn - expected_;
+  if (ahead == 0) [[likely]] {
+    on_expected(circuit, packet);
+  } else if (ahead < 0) {
+    on_duplicate(circuit, packet.headers);
+  } else if (!std::exchange(gap_reported_, true)) {
+    acknowledgement_ = {expected_, wire::AckKind::nak, raw(wire::NakCode::psn_sequence)};
+  }
+}
+
+void Receiver::on_unreliable(Circuit& circuit, const Packet& packet) {
+  const wire::Headers& headers = packet.headers;
+  Verdict verdict = Verdict::done;
+  if (circuit.qp.type() == IBV_QPT_UD) {
+    verdict = responder_.datagram(circuit.qp, headers, packet.payload, *packet.route);
+  } else {
+    // UC drops what is left of a message that has lost a packet, and starts anew with the next.
+    const bool first = headers.has(wire::trait::first);
+    if (!first && (gap_reported_ || headers.bth.psn != expected_)) {
+      gap_reported_ = true;
+      return;
+    }
+    if (first) responder_.abandon_message();
+    expected_ = headers.bth.psn + 1;
+    verdict = responder_.place(circuit.qp, headers, packet.payload, circuit.segment_size());
+    gap_reported_ = verdict != Verdict::done;
+  }
+  if (verdict == Verdict::not_ready) {
+    VERBENA_TRACE(trace::Topic::completion, "QP {:#x}: dropped a message: no receive is posted",
+                  raw(circuit.qp.number()));
+  } else if (responder_.failure_completed()) {
+    circuit.fail();
+  }
+}
+
+void Receiver::on_expected(Circuit& circuit, const Packet& packet) {
+  const wire::Headers& headers = packet.headers;
+  const bool fetch = headers.has(wire::trait::read | wire::trait::atomic);
+  const Verdict verdict =
+      fetch ? accept_fetch(circuit, headers)
+            : responder_.place(circuit.qp, headers, packet.payload, circuit.segment_size());
+  if (verdict != Verdict::done) return refuse(circuit, expected_, verdict);
+
+  gap_reported_ = false;
+  expected_ = expected_ + (fetch ? fetches_.back().packets : 1);
+  if (headers.has(wire::trait::last)) ++messages_;
+  if (fetch) {
+    // Its response acknowledges all before it.
+    acknowledgement_.reset();
+  } else if (headers.bth.ack_request || acknowledgement_) {
+    owe_ack();
+  }
+  if (headers.has(wire::trait::reth) && responder_.last_region() != nullptr) {
+    circuit.grant(*responder_.last_region());
+  }
+}
+
+Verdict Receiver::accept_fetch(Circuit& circuit, const wire::Headers& headers) {
+  // Adapters round the depth up to a power of two.
+  const std::size_t depth = std::bit_ceil(circuit.qp.attributes().max_dest_rd_atomic + 0U);
+  if (unanswered_ >= depth) send_responses(circuit);
+  if (unanswered_ >= depth) {
+    VERBENA_TRACE(trace::Topic::completion,
+                  "QP {:#x}: invalid request: more reads and atomics in flight than its "
+                  "max_dest_rd_atomic of {}",
+                  raw(circuit.qp.number()), depth);
+    return Verdict::invalid_request;
+  }
+  // A peer with a deeper window than agreed may still repeat any of its requests.
+  const std::size_t remembered = circuit.is_lossless() ? depth : verbs::limits::reads_in_flight;
+  if (fetches_.full() && fetches_.capacity() < remembered) {
+    fetches_.set_capacity(std::min(remembered, 2 * fetches_.capacity() + 1));
+  }
+
+  Fetch fetch{
+      .first_psn = expected_, .packets = 1, .message = messages_ + 1, .next_psn = expected_};
+  fetch.atomic = headers.has(wire::trait::atomic);
+  if (!fetch.atomic) {
+    fetch.rest = headers.reth;
+    fetch.packets = circuit.packets_for(fetch.rest.length);
+  }
+  const Verdict verdict = fetch.atomic ? responder_.atomic(circuit.qp, headers, fetch.original)
+                                       : responder_.begin_read(circuit.qp, fetch.rest);
+  if (verdict != Verdict::done) return verdict;
+  fetches_.push_back(fetch);
+  ++unanswered_;
+  return Verdict::done;
+}
+
+void Receiver::on_duplicate(Circuit& circuit, const wire::Headers& headers) {
+  const Psn psn = headers.bth.psn;
+  for (std::size_t back = 1;
+       headers.has(wire::trait::read | wire::trait::atomic) && back <= fetches_.size(); ++back) {
+    Fetch& fetch = fetches_[fetches_.size() - back];
+    const std::uint32_t skipped = distance(fetch.first_psn, psn);
+    if (skipped >= fetch.packets) continue;
+    if (fetch.atomic != headers.has(wire::trait::atomic)) return;
+    if (!fetch.atomic && circuit.packets_for(headers.reth.length) > fetch.packets - skipped) return;
+    // An atomic is answered from memory, and never runs twice. A read runs again.
+    fetch.next_psn = psn;
+    fetch.rest = headers.reth;
+    fetch.begun = false;
+    if (back <= unanswered_) return;
+    // The requester repeats all that came after it too, so this one need not wait in line.
+    answer(circuit, fetch);
+    return;
+  }
+  if (!acknowledgement_) owe_ack();
+}
+
+void Receiver::refuse(Circuit& circuit, Psn psn, Verdict verdict) {
+  gap_reported_ = true;
+  if (verdict == Verdict::not_ready) {
+    acknowledgement_ = {psn, wire::AckKind::receiver_not_ready,
+                        circuit.qp.attributes().min_rnr_timer};
+    return;
+  }
+  const bool denied = verdict == Verdict::access_denied;
+  const wire::NakCode code = denied ? wire::NakCode::remote_access
+                             : verdict == Verdict::invalid_request
+                                 ? wire::NakCode::invalid_request
+                                 : wire::NakCode::remote_operation;
+  acknowledgement_ = {psn, wire::AckKind::nak, raw(code)};
+  if (!responder_.failure_completed()) {
+    circuit.qp.report(denied ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
+  }
+  circuit.fail();
+}
+
+void Receiver::send_responses(Circuit& circuit) {
+  while (unanswered_ != 0) {
+    if (!answer(circuit, fetches_[fetches_.size() - unanswered_])) return;
+    if (unanswered_ != 0) --unanswered_;
+  }
+  if (!acknowledgement_) return;
+  wire::Headers headers;
+  headers.aeth = {acknowledgement_->kind, acknowledgement_->detail, messages_};
+  if (circuit.send(wire::Operation::acknowledge, acknowledgement_->psn, headers, {})) {
+    acknowledgement_.reset();
+  }
+}
+
+// False if the link ran out of room first.
+bool Receiver::answer(Circuit& circuit, Fetch& fetch) {
+  wire::Headers headers;
+  headers.aeth = {wire::AckKind::ack, wire::unlimited_credits, fetch.message};
+  if (fetch.atomic) {
+    headers.atomic_ack = {fetch.original};
+    return circuit.send(wire::Operation::atomic_acknowledge, fetch.first_psn, headers, {});
+  }
+  for (bool last = false; !last; fetch.begun = true) {
+    wire::Reth part = fetch.rest;
+    part.length = std::min(part.length, circuit.segment_size());
+    last = part.length == fetch.rest.length;
+    const std::uint8_t* memory = responder_.read(circuit.qp, part);
+    if (memory == nullptr && part.length != 0) {
+      unanswered_ = 0;
+      refuse(circuit, fetch.next_psn, Verdict::access_denied);
+      return true;
+    }
+    if (!circuit.send(read_response_operation(!fetch.begun, last), fetch.next_psn, headers,
+                      verbs::Payload{{memory, part.length}})) {
+      return false;
+    }
+    fetch.next_psn = fetch.next_psn + 1;
+    fetch.rest.address += part.length;
+    fetch.rest.length -= part.length;
+  }
+  return true;
+}
+
+}  // namespace verbena::transport

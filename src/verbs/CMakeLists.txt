@@ -1,0 +1,1 @@
+verbena_layer(verbs verbena_wire)

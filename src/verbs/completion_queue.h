@@ -1,0 +1,79 @@
+#pragma once
+
+#include <atomic>
+
+#include "base/mutex.h"
+#include "base/result.h"
+#include "verbs/observer.h"
+#include "verbs/users.h"
+#include "verbs/zeroed_array.h"
+
+namespace verbena::verbs {
+
+/// How far a send queue's completions have been polled. As on an adapter, only that frees its
+/// slots. It lives until its QP and its last completion are gone.
+struct Reaped {
+  std::atomic<std::uint32_t> through{0};
+  /// Under the CQ's lock.
+  std::uint32_t references = 1;
+};
+
+class CompletionQueue : public Shared {
+ public:
+  class Observer : public verbs::Observer {
+   public:
+    /// A completion has met a request for notification. The CQ's lock is not held.
+    virtual void on_notify() = 0;
+
+   protected:
+    ~Observer() = default;
+  };
+
+  static Result<> check_depth(int depth);
+  /// `lane` keeps the traffic of QPs with different CQs apart.
+  CompletionQueue(int depth, unsigned lane, Observer& observer);
+  ~CompletionQueue();
+
+  int depth() const { return static_cast<int>(mask_); }
+  unsigned lane() const { return lane_; }
+  bool is_empty() const { return held() == 0; }
+  Result<> resize(int depth);
+
+  /// False if the queue has overrun, which loses this completion and all that follow.
+  bool push_receive(const ibv_wc& completion, bool solicited) {
+    return push({completion, nullptr, 0}, solicited);
+  }
+  bool push_send(const ibv_wc& completion, Reaped& reaped, std::uint32_t through) {
+    return push({completion, &reaped, through}, false);
+  }
+  /// Drops a QP's own reference.
+  void release(Reaped* reaped);
+
+  int poll(int most, ibv_wc* out) { return is_empty() ? 0 : take(most, out); }
+  void request_notification(bool solicited_only);
+
+ private:
+  struct Entry {
+    ibv_wc completion;
+    Reaped* reaped;
+    std::uint32_t through;
+  };
+  enum class Notify : std::uint8_t { no, solicited, always };
+
+  std::uint32_t held() const {
+    return tail_.load(std::memory_order_relaxed) - head_.load(std::memory_order_relaxed);
+  }
+  bool push(const Entry& entry, bool solicited);
+  int take(int most, ibv_wc* out);
+
+  Mutex mutex_;
+  std::atomic<std::uint32_t> head_{0}, tail_{0};
+  std::uint32_t mask_;
+  ZeroedArray<Entry> entries_;
+  Notify notify_ = Notify::no;
+  bool overrun_ = false;
+  unsigned lane_;
+  Observer& observer_;
+};
+
+}  // namespace verbena::verbs

@@ -1,0 +1,91 @@
+#include "verbs/queue_pair.h"
+
+#include "verbs/names.h"
+#include "verbs/transitions.h"
+
+namespace verbena::verbs {
+
+Result<> QueuePair::check(const ibv_qp_init_attr& init) {
+  if (init.qp_type != IBV_QPT_RC && init.qp_type != IBV_QPT_UC && init.qp_type != IBV_QPT_UD) {
+    return fail(EOPNOTSUPP, "{} QPs are not supported", name_of(init.qp_type));
+  }
+  TRY(ReceiveQueue::check_size(init.cap.max_send_wr, init.cap.max_send_sge));
+  if (init.srq == nullptr) {
+    TRY(ReceiveQueue::check_size(init.cap.max_recv_wr, init.cap.max_recv_sge));
+  }
+  if (init.cap.max_inline_data <= limits::inline_bytes) return {};
+  return fail(EINVAL, "max_inline_data is {}, above the limit of {}", init.cap.max_inline_data,
+              limits::inline_bytes);
+}
+
+QueuePair::QueuePair(const ibv_qp_init_attr& init, const Parts& parts, Qpn number)
+    : keys_(parts.keys),
+      domain_(&parts.domain),
+      number_(number),
+      type_(init.qp_type),
+      sends_(init, parts.send_completions),
+      receives_(parts.shared_receives != nullptr
+                    ? ReceiveQueue{1, parts.shared_receives->query().max_sge}
+                    : ReceiveQueue{init.cap.max_recv_wr, std::max(init.cap.max_recv_sge, 1U)}),
+      shared_receives_(parts.shared_receives),
+      receive_completions_(&parts.receive_completions),
+      observer_(parts.observer) {
+  attributes_.cap = {.max_send_wr = sends_.depth(),
+                     .max_recv_wr = shared_receives_ ? 0 : receives_.depth(),
+                     .max_send_sge = sends_.max_entries(),
+                     .max_recv_sge = shared_receives_ ? 0 : receives_.max_entries(),
+                     .max_inline_data = sends_.max_inline()};
+}
+
+void QueuePair::modify(const ibv_qp_attr& wanted, int mask) {
+  copy_attributes(wanted, mask, attributes_);
+  if ((mask & IBV_QP_STATE) != 0) enter(wanted.qp_state);
+}
+
+void QueuePair::enter(ibv_qp_state state) {
+  const ibv_qp_state previous = std::exchange(attributes_.qp_state, state);
+  if (state == IBV_QPS_RESET) {
+    sends_.reset();
+    receives_.clear();
+    attributes_ = {.cap = attributes_.cap};
+    overrun_ = false;
+  }
+  flush();
+  if (state == IBV_QPS_ERR && previous != IBV_QPS_ERR && shared_receives_) {
+    report(IBV_EVENT_QP_LAST_WQE_REACHED);
+  }
+}
+
+void QueuePair::flush() {
+  if (state() != IBV_QPS_ERR && state() != IBV_QPS_SQE) return;
+  while (!sends_.is_empty()) complete_send(IBV_WC_WR_FLUSH_ERR);
+  while (state() == IBV_QPS_ERR && !receives_.is_empty()) {
+    complete_receive({.status = IBV_WC_WR_FLUSH_ERR, .opcode = IBV_WC_RECV}, false);
+  }
+}
+
+Result<> QueuePair::post_send(const ibv_send_wr& request) {
+  if (state() < IBV_QPS_RTS) {
+    return fail(EINVAL, "the QP is in {}, and sends need RTS", name_of(state()));
+  }
+  TRY(sends_.post(request));
+  flush();
+  return {};
+}
+
+Result<> QueuePair::post_receive(const ibv_recv_wr& request) {
+  if (shared_receives_) return fail(EINVAL, "the QP has an SRQ: use ibv_post_srq_recv");
+  if (state() == IBV_QPS_RESET) return fail(EINVAL, "the QP is in RESET, and receives need INIT");
+  TRY(receives_.post(request));
+  flush();
+  return {};
+}
+
+void QueuePair::complete_receive(ibv_wc completion, bool solicited) {
+  completion.wr_id = receives_.front().id;
+  completion.qp_num = raw(number_);
+  receives_.pop();
+  overrun_ |= !receive_completions_->push_receive(completion, solicited);
+}
+
+}  // namespace verbena::verbs
