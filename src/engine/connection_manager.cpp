@@ -4,10 +4,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <cstring>
 
-#include "base/settings.h"
+#include "base/duration.h"
 #include "engine/connection_channel.h"
 #include "engine/engine.h"
 #include "node/port_table.h"
@@ -24,25 +23,14 @@ bool ipv6_binds_only_ipv6() {
   return digit == '1';
 }
 
-Result<Duration> connect_timeout() {
-  const auto text = setting(Setting::connect_timeout);
-  if (!text) return Duration::max();
-  std::uint32_t milliseconds = 0;
-  const char* end = text->data() + text->size();
-  if (std::from_chars(text->data(), end, milliseconds).ptr != end || milliseconds == 0) {
-    return fail_setup(EINVAL, "{} must be a positive number of milliseconds",
-                      Setting::connect_timeout.name);
-  }
-  return std::chrono::milliseconds{milliseconds};
-}
-
 }  // namespace
 
 Result<std::unique_ptr<ConnectionManager>> ConnectionManager::create(Engine& engine) {
   cma::Config config{.ipv6_only = ipv6_binds_only_ipv6()};
   config.cm.prefix = engine.node().self().slot();
   config.cm.ca_guid = engine.device().guid();
-  config.cm.connect_timeout = TRY(connect_timeout());
+  config.cm.connect_timeout =
+      TRY(duration_setting(Setting::connect_timeout)).value_or(Duration::max());
   auto manager = std::make_unique<ConnectionManager>(engine, config);
   manager->alarm_ = TRY(
       Alarm::create(engine.reactor(), std::bind_front(&ConnectionManager::advance, manager.get())));
