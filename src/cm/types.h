@@ -14,6 +14,7 @@ using wire::CommId;
 inline constexpr unsigned prefix_bits = 10;
 constexpr std::uint16_t prefix_of(CommId id) { return raw(id) >> (32 - prefix_bits); }
 
+/// In the order of a connection's life: the active side's states, then the passive side's.
 enum class State : std::uint8_t {
   idle,
   req_sent,
@@ -101,6 +102,7 @@ struct Record {
   mad::Address address;
   std::uint64_t tid;
   std::uint64_t service_id;
+  Guid ca_guid;
   CommId local_id, remote_id;
   Qpn remote_qpn;
   State state;

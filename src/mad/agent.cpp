@@ -92,7 +92,8 @@ bool Agent::receive(const Address& from, Bytes mad, Time now) {
   if (!header || !wire::is_response(header->method)) return false;
 
   const auto found = by_serial_.find(serial_of(header->tid));
-  if (found == by_serial_.end() || !may_answer(from, found->second->to) ||
+  if (found == by_serial_.end() ||
+      !(options_.any_responder || may_answer(from, found->second->to)) ||
       wire::header_of(found->second->mad).mad_class != header->mad_class) {
     ++counters_.unmatched;
     return true;
@@ -124,6 +125,7 @@ void Agent::advance(Time now) {
     }
     send->interval_ = std::min(send->interval_ * 2, send->patience_.timeout);
     schedule_retry(*send, now);
+    send->requester_.on_retry(*send);
     transmit(*send);
   }
   start_queued(now);

@@ -38,6 +38,8 @@ class Requester {
   virtual void on_response(Send& /*send*/, const Address& /*from*/, Bytes /*response*/,
                            Time /*now*/) {}
   virtual void on_timeout(Send& send, Time now) = 0;
+  /// Comes just before a timed repeat. It may redirect the send, but not destroy or post it.
+  virtual void on_retry(Send& /*send*/) {}
 
  protected:
   ~Requester() = default;
@@ -62,6 +64,8 @@ struct Options {
   std::size_t window = 0;
   /// Gives each attempt its own transaction ID, since umad refuses one that is still pending.
   bool fresh_tid_per_attempt = false;
+  /// Takes a response from any sender, as one to a multicast request always is.
+  bool any_responder = false;
 };
 
 struct Counters {
