@@ -59,7 +59,7 @@ cma::Answer<cma::Resolution> RoceResolver::resolve_address(cma::Ticket /*ticket*
 
 mad::Peer RoceResolver::local_listener(const cma::ListenerQuery& query) {
   const node::Member listener = node_.ports().find_listener(query);
-  return peer_of(listener ? listener : node_.self());
+  return listener ? peer_of(listener) : no_listener;
 }
 
 bool RoceResolver::is_privileged() {

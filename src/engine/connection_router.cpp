@@ -31,14 +31,15 @@ void ConnectionRouter::transmit(const mad::Address& to, const wire::Mad& mad,
 
   const std::optional<cm::CommId> recipient = cm::recipient_of(mad);
   if (!recipient) {
-    if (offer_request(to, mad)) return;
+    // A repeat follows the first copy, since its listener may have closed after taking that.
+    if (send_to_taker(to, mad) || offer_request(to, mad)) return;
     if (const auto query = cma::query_of(mad, to.seen_from_far_end(to.peer))) {
       VERBENA_TRACE(trace::Topic::connection, "nothing listens on {} in the {} port space yet",
                     to_string(query->destination), to_string(query->space));
     }
     lobby_.hold(to, mad, now());
   } else if (*recipient == cm::CommId{}) {
-    withdraw_request(to, mad);
+    if (!lobby_.withdraw(to, mad)) send_to_taker(to, mad);
   } else {
     // If the peer has died, news of that ends the connection.
     send(member_of(to), to, mad);
@@ -52,6 +53,12 @@ Result<> ConnectionRouter::send(node::Member member, const mad::Address& to, con
   return sent;
 }
 
+bool ConnectionRouter::send_to_taker(const mad::Address& to, const wire::Mad& mad) {
+  if (to.peer != no_listener && send(member_of(to), to, mad)) return true;
+  const auto detour = std::ranges::find(detours_, sender_of(mad), &Detour::request);
+  return detour != detours_.end() && send(detour->listener, to, mad);
+}
+
 bool ConnectionRouter::offer_request(const mad::Address& to, const wire::Mad& request) {
   const auto query = cma::query_of(request, to.seen_from_far_end(to.peer));
   if (!query) return false;
@@ -60,21 +67,13 @@ bool ConnectionRouter::offer_request(const mad::Address& to, const wire::Mad& re
   if (!listener) listener = ports.find_listener(query->any_on_port());
   if (!listener || !send(listener, to, request)) return false;
 
-  if (listener != member_of(to)) {
-    if (detours_.size() == cm::Lobby::capacity) detours_.pop_front();
-    detours_.push_back({sender_of(request), listener});
-  }
+  if (detours_.size() == cm::Lobby::capacity) detours_.pop_back();
+  detours_.push_front({sender_of(request), listener});
   return true;
 }
 
 void ConnectionRouter::refuse_request(const mad::Address& to, const wire::Mad& answer) {
   send(engine_.node().self(), to.seen_from_far_end(to.peer), answer);
-}
-
-void ConnectionRouter::withdraw_request(const mad::Address& to, const wire::Mad& rej) {
-  if (lobby_.withdraw(to, rej)) return;
-  const auto detour = std::ranges::find(detours_, sender_of(rej), &Detour::request);
-  send(detour == detours_.end() ? member_of(to) : detour->listener, to, rej);
 }
 
 }  // namespace verbena::engine

@@ -11,7 +11,10 @@ namespace verbena::engine {
 
 class Engine;
 
-inline mad::Peer peer_of(node::Member member) { return mad::Peer{member.handle()}; }
+constexpr mad::Peer peer_of(node::Member member) { return mad::Peer{member.handle()}; }
+
+/// The peer of a local request that has found no listener. No process has slot 0.
+inline constexpr mad::Peer no_listener = peer_of({0, 1});
 
 /// A MAD between two processes of a node.
 struct Envelope {
@@ -39,14 +42,15 @@ class ConnectionRouter final : public mad::Link {
   };
 
   Result<> send(node::Member member, const mad::Address& to, const wire::Mad& mad);
-  /// False if nothing listens.
+  /// Sends a request, or its withdrawal, to the process chosen for it. False if none is alive.
+  bool send_to_taker(const mad::Address& to, const wire::Mad& mad);
+  /// Chooses that process now. False if nothing listens.
   bool offer_request(const mad::Address& to, const wire::Mad& request);
   void refuse_request(const mad::Address& to, const wire::Mad& answer);
-  void withdraw_request(const mad::Address& to, const wire::Mad& rej);
 
   Engine& engine_;
   cm::Lobby lobby_;
-  /// The latest ones, so that a withdrawal can follow.
+  /// The latest ones, so that a repeat or a withdrawal can follow.
   std::deque<Detour> detours_;
 };
 
