@@ -13,7 +13,9 @@ std::uint32_t serial_of(std::uint64_t tid) { return tid >> attempt_bits & serial
 void stamp(wire::Mad& mad, std::uint32_t serial, std::uint8_t attempt) {
   wire::MadHeader header = wire::header_of(mad);
   header.tid = header.tid >> 32 << 32 | serial << attempt_bits | attempt;
-  wire::encode_at(header, mad.data());
+  // Only as far as the ID: an ACM MAD has its record where other classes have reserved bits.
+  constexpr std::size_t through_tid = 16;
+  std::memcpy(mad.data(), wire::encode(header).data(), through_tid);
 }
 
 bool has_response(wire::Method method) {

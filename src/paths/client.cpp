@@ -169,8 +169,9 @@ Result<std::vector<wire::ServiceRecord>> Client::services(std::string_view name)
   return records;
 }
 
-Result<std::vector<std::uint8_t>> Client::statistics() {
-  return TRY(extension(AcmOperation::statistics, {}, full_patience)).body;
+Result<Statistics> Client::statistics() {
+  const Exchange reply = TRY(extension(AcmOperation::statistics, {}, full_patience));
+  return Statistics::decode(reply.body);
 }
 
 Result<Gid> Client::locate(const wire::AcmAddress& address) {

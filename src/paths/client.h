@@ -17,6 +17,7 @@
 #include "base/time.h"
 #include "paths/files.h"
 #include "paths/host.h"
+#include "paths/statistics.h"
 #include "sa/path_key.h"
 
 namespace verbena::paths {
@@ -67,8 +68,7 @@ class Client {
   /// The services that are registered with the SA under this name.
   Result<std::vector<wire::ServiceRecord>> services(std::string_view name);
 
-  /// The daemon's counters, for `Statistics::decode`.
-  Result<std::vector<std::uint8_t>> statistics();
+  Result<Statistics> statistics();
 
   /// The port GID that the daemon's hosts file gives a name or an IP address.
   Result<Gid> locate(const wire::AcmAddress& address);

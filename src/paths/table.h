@@ -32,6 +32,7 @@ struct KeyRules {
   Gid source;
   Pkey pkey{};
   bool sa_has_qos = true;
+  bool operator==(const KeyRules&) const = default;
 };
 
 /// A mapping of the file.

@@ -1,0 +1,83 @@
+#include "acm/route_file.h"
+
+#include <map>
+
+namespace verbena::acm {
+namespace {
+
+constexpr unsigned highest_unicast_lid = 0xbfff;
+
+struct Heading {
+  Guid guid{};
+  unsigned lid = 0, lmc = 0;
+};
+
+bool is_heading(Words words) {
+  return same_word(words[0], "Channel") || same_word(words[0], "Switch") ||
+         same_word(words[0], "Router");
+}
+
+Result<Heading> parse_heading(Words words) {
+  words = words.subspan(same_word(words[0], "Channel") ? 1 : 0);
+  if (words.size() < 5 || !same_word(words[2], "base") || !same_word(words[3], "LID")) {
+    return fail(EINVAL, "a heading reads `KIND GUID, base LID N, ...`");
+  }
+  Heading heading{Guid{TRY(parse_number(words[1], 1, UINT64_MAX, 16))}};
+  heading.lid = TRY(parse_number(words[4], 1, highest_unicast_lid));
+  if (words.size() >= 7 && same_word(words[5], "LMC"))
+    heading.lmc = TRY(parse_number(words[6], 0, 7));
+  return heading;
+}
+
+Result<wire::PathRecord> parse_route(Words words, wire::PathRecord path) {
+  if (words.size() != 4) return fail(EINVAL, "a path reads `DLID : SL : MTU : RATE`");
+  path.dlid = static_cast<Lid>(TRY(parse_number(words[0], 1, highest_unicast_lid)));
+  path.sl = TRY(parse_number(words[1], 0, 15));
+  // They may carry their selector in the top two bits.
+  path.mtu = TRY(parse_number(words[2], 1, 255)) & 0x3f;
+  path.rate = TRY(parse_number(words[3], 1, 255)) & 0x3f;
+  if (path.dlid == path.slid) path.packet_lifetime = 0;
+  return path;
+}
+
+}  // namespace
+
+Result<std::vector<sa::Paths>> read_routes(const std::string& file, const wire::PathRecord& from,
+                                           const Complain& complain) {
+  std::map<Lid, Guid> owners;
+  std::vector<wire::PathRecord> records;
+  bool in_our_part = false, found = false;
+  const auto take = [&](Words words) -> Result<void> {
+    if (is_heading(words)) {
+      in_our_part = false;
+      const Heading heading = TRY(parse_heading(words));
+      for (unsigned i = 0; i < 1U << heading.lmc; ++i) owners[Lid(heading.lid + i)] = heading.guid;
+      in_our_part = heading.guid == wire::guid_of(from.sgid) && heading.lid == raw(from.slid);
+      found |= in_our_part;
+    } else if (in_our_part && !same_word(words.back(), "UNREACHABLE")) {
+      records.push_back(TRY(parse_route(words, from)));
+    }
+    return {};
+  };
+  TRY(read_lines(file, complain, take, " \t,:"));
+  if (!found) {
+    return fail(ESTALE, "{} has no paths from port {:#018x} with base LID {}", file,
+                raw(wire::guid_of(from.sgid)), raw(from.slid));
+  }
+
+  std::vector<sa::Paths> routes;
+  std::ranges::stable_sort(records, {}, &wire::PathRecord::dlid);
+  for (wire::PathRecord& path : records) {
+    const auto owner = owners.find(path.dlid);
+    if (owner == owners.end()) {
+      complain(fmt::format("{}: no heading names the port with LID {}", file, raw(path.dlid)));
+      continue;
+    }
+    path.dgid = wire::make_gid(wire::prefix_of(from.sgid), owner->second);
+    if (routes.empty() || routes.back().front().dgid != path.dgid) routes.emplace_back();
+    if (routes.back().size() < sa::max_paths) routes.back().push_back(path);
+  }
+  return routes;
+}
+
+}  // namespace verbena::acm

@@ -1,0 +1,109 @@
+#include "sa/prefetch.h"
+
+namespace verbena::sa {
+namespace {
+
+constexpr unsigned sweep_window = 64;
+constexpr unsigned last_unicast_lid = 0xbfff;
+
+/// Lives as long as one of its queries is pending.
+class Prefetcher : public std::enable_shared_from_this<Prefetcher> {
+ public:
+  using Answered = const Result<Records<wire::PathRecord>>&;
+
+  Prefetcher(Queue& queue, PathDatabase& database, const PathKey& all, unsigned lmc,
+             PrefetchDone done)
+      : queue_(queue),
+        database_(database),
+        all_(all),
+        lid_step_(1U << lmc),
+        done_(std::move(done)) {}
+
+  void ask_for_table(Time now) {
+    auto then = [this, self = shared_from_this(), asked = database_.generation()](Answered table,
+                                                                                  Time time) {
+      if (!table && table.error().code == ECANCELED) return done_(Failure{table.error()}, time);
+      if (!table || table->may_be_cut || asked != database_.generation()) return find_top_lid(time);
+      std::vector<wire::PathRecord> records = table->list;
+      std::ranges::stable_sort(records, {}, &wire::PathRecord::dgid);
+      store(records, time);
+      done_(stored_, time);
+    };
+    get_paths(queue_, all_.query(), database_.options().paths_per_destination, now, then);
+  }
+
+ private:
+  /// The records of each destination are next to each other.
+  void store(const std::vector<wire::PathRecord>& records, Time now) {
+    for (auto next = records.begin(); next != records.end(); ++stored_) {
+      Paths paths;
+      for (const Gid destination = next->dgid; next != records.end() && next->dgid == destination;
+           ++next) {
+        if (paths.size() < max_paths) paths.push_back(*next);
+      }
+      database_.store(paths, Origin::cache, now);
+    }
+  }
+
+  void find_top_lid(Time now) {
+    const auto request =
+        wire::make_sa_mad(wire::Method::get_table, wire::SaAttribute::switch_info_record, 0,
+                          wire::SwitchInfoRecord{});
+    ask<wire::SwitchInfoRecord>(
+        queue_, request, now, [this, self = shared_from_this()](const auto& switches, Time time) {
+          if (!switches) return done_(Failure{switches.error()}, time);
+          top_lid_ = std::min<unsigned>(raw(switches->list.front().top_lid), last_unicast_lid);
+          continue_sweep(time);
+        });
+  }
+
+  void continue_sweep(Time now) {
+    while (!failure_ && pending_ < sweep_window && last_lid_ + lid_step_ <= top_lid_) {
+      last_lid_ += lid_step_;
+      PathKey key = all_;
+      key.destination_lid = static_cast<Lid>(last_lid_);
+      ask_for(key, now);
+    }
+    if (pending_ != 0) return;
+    done_(failure_ ? Result<std::size_t>{Failure{*failure_}} : stored_, now);
+  }
+
+  void ask_for(const PathKey& key, Time now) {
+    ++pending_;
+    auto then = [this, self = shared_from_this(), key, asked = database_.generation()](
+                    Answered records, Time time) {
+      --pending_;
+      if (!records) {
+        // Most subnets have LIDs that nobody holds, and ports outside this partition.
+        const int code = records.error().code;
+        if (code == ETIMEDOUT || code == ECANCELED) failure_ = records.error();
+      } else if (key.destination.is_zero() && database_.options().paths_per_destination > 1) {
+        ask_for({records->list.front().dgid, all_.source, 0, {}, all_.pkey}, time);
+      } else if (asked == database_.generation()) {
+        store(records->list, time);
+      }
+      continue_sweep(time);
+    };
+    if (key.destination.is_zero()) return get_path(queue_, key.query(), now, then);
+    get_paths(queue_, key.query(), database_.options().paths_per_destination, now, then);
+  }
+
+  Queue& queue_;
+  PathDatabase& database_;
+  PathKey all_;
+  unsigned lid_step_;
+  PrefetchDone done_;
+  unsigned top_lid_ = 0, last_lid_ = 0, pending_ = 0;
+  std::size_t stored_ = 0;
+  std::optional<Error> failure_;
+};
+
+}  // namespace
+
+void prefetch(Queue& queue, PathDatabase& database, const Gid& source, Pkey pkey, unsigned lmc,
+              Time now, PrefetchDone done) {
+  const PathKey all{.source = source, .pkey = wire::partition_of(pkey)};
+  std::make_shared<Prefetcher>(queue, database, all, lmc, std::move(done))->ask_for_table(now);
+}
+
+}  // namespace verbena::sa
