@@ -166,8 +166,9 @@ std::string fish_completion() {
       text += " -d " + quoted_for_fish(first_sentence(option.help)) + "\n";
     }
     for (const Operand& operand : command.operands) text += rule + offer(operand) + "\n";
+    // Without the lone dash, fish's helper takes our long options for its own.
     if (command.takes_program)
-      text += fmt::format("{} -a '(__fish_complete_subcommand --fcs-skip=2 {})'\n", rule,
+      text += fmt::format("{} -a '(__fish_complete_subcommand --fcs-skip=2 - {})'\n", rule,
                           joined(with_value, " "));
   }
   return text;

@@ -1,0 +1,20 @@
+# One small program that lists the RDMA devices, linked in the ways that defeat a simple preload.
+find_library(SYSTEM_IBVERBS ibverbs REQUIRED)
+cmake_path(GET SYSTEM_IBVERBS PARENT_PATH system_folder)
+foreach(way rpath dlopen asan static)
+  add_executable(list_devices_${way} list_devices.c)
+  set_target_properties(list_devices_${way} PROPERTIES
+                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endforeach()
+target_link_libraries(list_devices_rpath PRIVATE ${SYSTEM_IBVERBS})
+target_link_options(list_devices_rpath PRIVATE LINKER:--disable-new-dtags,-rpath,${system_folder})
+target_compile_definitions(list_devices_dlopen PRIVATE BY_DLOPEN)
+target_link_libraries(list_devices_asan PRIVATE ${SYSTEM_IBVERBS})
+target_compile_options(list_devices_asan PRIVATE -fsanitize=address)
+target_link_options(list_devices_asan PRIVATE -fsanitize=address)
+target_compile_definitions(list_devices_static PRIVATE WITHOUT_VERBS)
+target_link_options(list_devices_static PRIVATE -static)
+
+verbena_sandbox_test(cli COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/cli.sh)
+verbena_sandbox_test(cli_other_shells COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/other_shells.sh)
+set_tests_properties(cli_other_shells PROPERTIES LABELS lab)
