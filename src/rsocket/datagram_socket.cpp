@@ -247,7 +247,7 @@ int DatagramSocket::request_signal() {
   return signals_.get();
 }
 
-void DatagramSocket::finish(Time limit) {
+void DatagramSocket::finish(Ending /*why*/, Time limit) {
   linger_until(std::min(limit, now() + 1s), [this] { return all_ports(&DatagramPort::settled); });
 }
 

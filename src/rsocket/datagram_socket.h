@@ -26,7 +26,7 @@ class DatagramSocket final : public Socket {
   Result<SocketAddress> peer_address() override;
 
   void serve() override;
-  void finish(Time limit) override;
+  void finish(Ending why, Time limit) override;
 
  private:
   struct Peer {

@@ -31,6 +31,9 @@ struct Status {
   int signal = -1;
 };
 
+/// At exit other threads may still be reading, and they are left undisturbed.
+enum class Ending { close, exit };
+
 /// What the program holds a number for: an rsocket or a repoll set.
 ///
 /// A change comes either from the device, which makes `Status::signal` readable, or from another
@@ -53,7 +56,7 @@ class Descriptor {
   /// Called by the service thread when a descriptor given to `Service::watch` is readable.
   virtual void serve() {}
   /// Ends the conversation, and waits for the peer to receive what was sent, up to `limit`.
-  virtual void finish(Time /*limit*/) {}
+  virtual void finish(Ending /*why*/, Time /*limit*/) {}
   /// Frees everything. Calls in other threads fail with EBADF.
   void close();
 

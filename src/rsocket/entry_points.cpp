@@ -155,7 +155,7 @@ int rsocket(int domain, int type, int protocol) {
 int rclose(int socket) {
   return enter(__func__, [&]() -> Result<> {
     const auto found = process().table.find(socket);
-    if (found) found->finish(never);
+    if (found) found->finish(Ending::close, never);
     // The service thread had to find it until now, to hear of the peer's end.
     if (!found || !process().table.remove(*found))
       return fail(EBADF, "{} is not an rsocket", socket);

@@ -1,7 +1,5 @@
 #include "rsocket/process.h"
 
-#include <cstdlib>
-
 #include "base/clock.h"
 #include "rsocket/call.h"
 
@@ -21,11 +19,13 @@ std::atomic<Process*> this_process{nullptr};
   return this_process.compare_exchange_strong(winner, fresh.get()) ? *fresh.release() : *winner;
 }
 
-void finish_streams() {
+/// Delivers what was sent and then an end of stream, as the kernel does for TCP. It runs after the
+/// program's own exit handlers, which may still send.
+[[gnu::destructor]] void finish_streams() {
   if (Call::in_progress() || this_process == nullptr) return;
   const Call call;
   const Time limit = now() + longest_exit_delay;
-  for (const auto& descriptor : process().table.all()) descriptor->finish(limit);
+  for (const auto& descriptor : process().table.all()) descriptor->finish(Ending::exit, limit);
 }
 
 }  // namespace
@@ -33,10 +33,6 @@ void finish_streams() {
 Process& process() {
   Process* const current = this_process.load(std::memory_order_acquire);
   return current != nullptr ? *current : start_process();
-}
-
-void finish_streams_at_exit() {
-  [[maybe_unused]] static const int registered = std::atexit(finish_streams);
 }
 
 }  // namespace verbena::rsocket

@@ -19,7 +19,4 @@ struct Process {
 
 Process& process();
 
-/// Makes `exit` deliver what was sent and then an end of stream, as the kernel does for TCP.
-void finish_streams_at_exit();
-
 }  // namespace verbena::rsocket

@@ -37,8 +37,10 @@ inline Result<> succeeded(int result, std::string_view call) {
 /// For a call that returns an object, or null with errno set.
 template <class Owner>
 Result<Owner> created(typename Owner::pointer object, std::string_view call) {
-  if (object == nullptr) return fail_errno(call);
-  return Owner{object};
+  if (object != nullptr) return Owner{object};
+  // Some providers leave errno as it was, and to a socket EAGAIN means "wait".
+  if (errno == 0 || errno == EAGAIN) errno = ENOMEM;
+  return fail_errno(call);
 }
 
 /// A SocketAddress in the form that C calls take.

@@ -1,5 +1,6 @@
 // How a stream rsocket binds, listens, accepts and connects.
 
+#include "base/trace.h"
 #include "rsocket/process.h"
 #include "rsocket/stream_socket.h"
 
@@ -145,6 +146,8 @@ void StreamSocket::handle_events() {
       if (!had_ready && !backlog_->has_ready()) continue;
     } else if (state_ == State::connecting) {
       if (Result<> step = continue_connecting(*event); !step) {
+        VERBENA_TRACE(trace::Topic::connection, "rsocket {} cannot connect: {}", number(),
+                      step.error().why);
         connect_error_ = std::move(step.error());
         connection_.stream.reset();
         connection_.id.reset();
@@ -193,7 +196,6 @@ Result<> StreamSocket::request_connection() {
 }
 
 Result<> StreamSocket::become_connected() {
-  finish_streams_at_exit();
   state_ = State::connected;
   options().sizes = connection_.stream->sizes();
   return schedule_probes();

@@ -123,9 +123,9 @@ bool StreamSocket::settled() const {
   return state_ != State::connected || connection_.stream->settled();
 }
 
-void StreamSocket::finish(Time limit) {
+void StreamSocket::finish(Ending why, Time limit) {
   (void)locked([&]() -> Result<> {
-    if (state_ == State::connected) connection_.stream->shut_down(true, true);
+    if (state_ == State::connected) connection_.stream->shut_down(why == Ending::close, true);
     const linger& asked = options().lingering;
     const bool limited = asked.l_onoff != 0 && asked.l_linger >= 0;
     limit = std::min(limit, now() + (limited ? asked.l_linger * 1s : longest_linger));

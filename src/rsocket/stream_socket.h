@@ -30,7 +30,7 @@ class StreamSocket final : public Socket {
   Result<std::size_t> write(Cursor& from, int flags, std::optional<std::uint64_t> offset);
 
   void serve() override;
-  void finish(Time limit) override;
+  void finish(Ending why, Time limit) override;
 
  private:
   enum class State { idle, listening, connecting, connected, failed };
