@@ -5,6 +5,7 @@ target_link_libraries(verbena PRIVATE verbena_node verbena_report)
 target_link_options(verbena PRIVATE -static-libstdc++ -static-libgcc)
 set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
+add_dependencies(verbena verbena-watcher)
 foreach(library ibverbs rdmacm)
   if(TARGET ${library})
     add_dependencies(verbena ${library})

@@ -9,6 +9,7 @@
 #include "base/duration.h"
 #include "engine/connection_channel.h"
 #include "engine/engine.h"
+#include "engine/udp_link.h"
 #include "node/port_table.h"
 
 namespace verbena::engine {
@@ -41,7 +42,8 @@ ConnectionManager::ConnectionManager(Engine& engine, const cma::Config& config)
     : engine_(engine),
       resolver_(engine.interfaces(), engine.node()),
       router_(engine),
-      agent_(router_, engine.node().ports(), resolver_, Random::from_system(), config) {}
+      agent_(router_, engine.node().ports(), resolver_, Random::from_system(), config,
+ engine.udp_link() ? &engine.udp_link()->ledger() : nullptr) {}
 
 Result<std::unique_ptr<cma::Channel>> ConnectionManager::create_channel() {
   return std::make_unique<ConnectionChannel>(*this, TRY(EventSignal::create(engine_.progress())));

@@ -6,6 +6,7 @@
 #include "base/trace.h"
 #include "cma/request_header.h"
 #include "engine/engine.h"
+#include "engine/udp_link.h"
 #include "node/port_table.h"
 
 namespace verbena::engine {
@@ -27,7 +28,10 @@ ConnectionRouter::ConnectionRouter(Engine& engine)
 
 void ConnectionRouter::transmit(const mad::Address& to, const wire::Mad& mad,
                                 Duration /*response_time*/) {
-  if (!to.is_local()) return;
+  if (!to.is_local()) {
+    if (UdpLink* link = engine_.udp_link()) link->send_mad(to, mad);
+    return;
+  }
 
   const std::optional<cm::CommId> recipient = cm::recipient_of(mad);
   if (!recipient) {

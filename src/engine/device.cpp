@@ -4,6 +4,7 @@
 #include "base/trace.h"
 #include "engine/engine.h"
 #include "engine/outbound_link.h"
+#include "engine/udp_link.h"
 #include "verbs/transitions.h"
 
 namespace verbena::engine {
@@ -45,7 +46,7 @@ Device::Device(Engine& engine, Random random)
     : engine_(engine),
       keys_(random.split()),
       qps_(engine.node(), random.next()),
-      attachments_(engine.node()) {}
+      attachments_(engine) {}
 
 Device::~Device() = default;
 
@@ -122,12 +123,14 @@ Result<verbs::Route> Device::route_of(const ibv_ah_attr& address) {
 std::shared_ptr<transport::Path> Device::path_to(const verbs::Route& route, Qpn destination,
                                                  unsigned lane) {
   const Gid& gid = route.global.destination;
+  const auto network = [&] { return engine_.udp_link() ? engine_.udp_link()->path(lane) : nullptr; };
   if (gid.is_multicast()) {
     if (destination != multicast_qpn) return nullptr;
-    return std::make_shared<LocalMulticast>(engine_.node(), engine_.local_links(), lane);
+    return std::make_shared<MulticastPath>(engine_.node(), engine_.local_links(), lane, network());
   }
+  if (!engine_.interfaces().is_local(gid, gid.is_link_local() ? route.device : 0)) return network();
   const node::Member owner = engine_.node().owner_of(destination);
-  if (!owner || !engine_.interfaces().is_local(gid)) return nullptr;
+  if (!owner) return nullptr;
   auto found = engine_.local_links().lane_to(owner, lane);
   if (found) return std::move(*found);
   if (found.error().code != ECONNREFUSED) {
@@ -187,9 +190,11 @@ void Device::on_bounce(node::Member from, Qpn requester, Qpn responder) {
 }
 
 void Device::on_member_gone(node::Member member) {
-  for (const Qpn number : qps_.numbers()) {
-    with_qp(number, [&](transport::Endpoint& endpoint) { endpoint.on_peer_died(member.handle()); });
-  }
+  for_each_qp([&](transport::Endpoint& endpoint) { endpoint.on_peer_died(member.handle()); });
+}
+
+void Device::for_each_qp(const std::function<void(transport::Endpoint&)>& act) {
+  for (const Qpn number : qps_.numbers()) with_qp(number, std::cref(act));
 }
 
 Time Device::now() { return verbena::now(); }

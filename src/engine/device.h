@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -77,6 +78,9 @@ class Device final : private transport::Host {
   void add_port_observer(verbs::Observer& observer);
   void remove_port_observer(verbs::Observer& observer);
   void report_port_event(ibv_event_type event);
+
+  /// With each QP's lock held in turn.
+  void for_each_qp(const std::function<void(transport::Endpoint&)>& act);
 
   /// From the links.
   void resume(Qpn qp);

@@ -6,6 +6,8 @@
 
 #include "base/settings.h"
 #include "engine/connection_manager.h"
+#include "engine/keepalive.h"
+#include "engine/udp_link.h"
 
 namespace verbena::engine {
 namespace {
@@ -50,6 +52,11 @@ Result<> Engine::start() {
       Progress::create(*reactor_, node::Doorbell::on(node_->noticeboard(node_->self().slot()))));
   device_ = TRY(Device::create(*this));
   local_links_ = std::make_unique<LocalLinks>(*node_, *reactor_, *progress_, *device_);
+  if (interfaces_->network_enabled()) {
+    udp_link_ = TRY(UdpLink::create(*this));
+    progress_->add(*udp_link_);
+    keepalive_ = TRY(Keepalive::create(*this));
+  }
   connections_ = TRY(ConnectionManager::create(*this));
 
   TRY(local_links_->start(
@@ -66,6 +73,7 @@ Result<> Engine::start() {
 void Engine::on_interfaces_changed() {
   const Result<net::Changes> changes = interfaces_->refresh();
   if (!changes) return;
+  if (udp_link_) udp_link_->on_interfaces_changed(*changes);
   if (!changes->added.empty() || !changes->removed.empty()) {
     device_->report_port_event(IBV_EVENT_GID_CHANGE);
   }
@@ -82,6 +90,16 @@ void Engine::finish_sending() {
   local_links_->finish_sending();
 }
 
+void Engine::before_fork() {
+  local_links_->before_fork();
+  if (udp_link_) udp_link_->before_fork();
+}
+
+void Engine::after_fork(bool in_child) {
+  if (udp_link_) udp_link_->after_fork(in_child);
+  local_links_->after_fork(in_child);
+}
+
 void Engine::abandon() {
   progress_->abandon();
   reactor_->abandon();
@@ -93,15 +111,15 @@ void Engine::install_process_hooks() {
   pthread_atfork(
       [] {
         starting.lock();
-        if (Engine* engine = running.load()) engine->local_links_->before_fork();
+        if (Engine* engine = running.load()) engine->before_fork();
       },
       [] {
-        if (Engine* engine = running.load()) engine->local_links_->after_fork(false);
+        if (Engine* engine = running.load()) engine->after_fork(false);
         starting.unlock();
       },
       [] {
         if (Engine* engine = running.exchange(nullptr)) {
-          engine->local_links_->after_fork(true);
+          engine->after_fork(true);
           engine->abandon();
         }
         starting.unlock();

@@ -12,6 +12,8 @@
 namespace verbena::engine {
 
 class ConnectionManager;
+class Keepalive;
+class UdpLink;
 
 /// Everything that one process needs to be an RDMA host. The first call that needs it starts it,
 /// and it is never destroyed. A forked child abandons its parent's and starts its own.
@@ -25,6 +27,8 @@ class Engine {
   Reactor& reactor() { return *reactor_; }
   Progress& progress() { return *progress_; }
   LocalLinks& local_links() { return *local_links_; }
+  /// Null without --network.
+  UdpLink* udp_link() { return udp_link_.get(); }
   Device& device() { return *device_; }
   ConnectionManager& connections() { return *connections_; }
 
@@ -35,6 +39,8 @@ class Engine {
   Result<> start();
   void on_interfaces_changed();
   void finish_sending();
+  void before_fork();
+  void after_fork(bool in_child);
   void abandon();
   static void install_process_hooks();
 
@@ -44,7 +50,9 @@ class Engine {
   std::unique_ptr<Progress> progress_;
   std::unique_ptr<Device> device_;
   std::unique_ptr<LocalLinks> local_links_;
+  std::unique_ptr<UdpLink> udp_link_;
   std::unique_ptr<ConnectionManager> connections_;
+  std::unique_ptr<Keepalive> keepalive_;
 };
 
 }  // namespace verbena::engine

@@ -2,14 +2,21 @@
 
 #include <algorithm>
 
-#include "engine/local_links.h"
+#include "engine/engine.h"
 #include "engine/outbound_link.h"
+#include "engine/udp_link.h"
 
 namespace verbena::engine {
 
 Result<> Attachments::attach(const Gid& group, Qpn qp) {
   const std::lock_guard lock{mutex_};
-  if (!groups_.contains(group)) TRY(node_.join_group(group));
+  if (!groups_.contains(group)) {
+    TRY(engine_.node().join_group(group));
+    if (Result<> joined = engine_.udp_link() ? engine_.udp_link()->join(group) : Result<>{}; !joined) {
+      engine_.node().leave_group(group);
+      return joined;
+    }
+  }
   Qps& qps = groups_[group];
   if (std::ranges::count(qps, qp) == 0) qps.push_back(qp);
   return {};
@@ -24,7 +31,8 @@ Result<> Attachments::detach(const Gid& group, Qpn qp) {
   found->second.erase(std::ranges::find(found->second, qp));
   if (found->second.empty()) {
     groups_.erase(found);
-    node_.leave_group(group);
+    engine_.node().leave_group(group);
+    if (engine_.udp_link()) engine_.udp_link()->leave(group);
   }
   return {};
 }
@@ -44,7 +52,7 @@ Attachments::Qps Attachments::of(const Gid& group) {
   return found != groups_.end() ? found->second : Qps{};
 }
 
-bool LocalMulticast::send(const verbs::Route& route, Qpn source, const wire::Headers& headers,
+bool MulticastPath::send(const verbs::Route& route, Qpn source, const wire::Headers& headers,
                           const verbs::Payload& payload) {
   // All or none, so that a retry gives no member a second copy.
   boost::container::small_vector<std::shared_ptr<Lane>, 8> lanes;
@@ -58,6 +66,7 @@ bool LocalMulticast::send(const verbs::Route& route, Qpn source, const wire::Hea
     lane->send(route, source, headers, payload);
     lane->flush();
   }
+  if (network_) network_->send(route, source, headers, payload);
   return true;
 }
 

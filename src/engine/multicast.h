@@ -10,6 +10,7 @@
 
 namespace verbena::engine {
 
+class Engine;
 class LocalLinks;
 
 /// Which of this process's QPs are attached to which multicast groups. Safe from any thread.
@@ -17,7 +18,7 @@ class Attachments {
  public:
   using Qps = boost::container::small_vector<Qpn, 8>;
 
-  explicit Attachments(node::Node& node) : node_(node) {}
+  explicit Attachments(Engine& engine) : engine_(engine) {}
 
   /// Attaching twice is the same as once.
   Result<> attach(const Gid& group, Qpn qp);
@@ -26,25 +27,29 @@ class Attachments {
   Qps of(const Gid& group);
 
  private:
-  node::Node& node_;
+  Engine& engine_;
   Mutex mutex_;
   std::map<Gid, Qps> groups_;
 };
 
-/// Copies each datagram to every local process that is in its group.
-class LocalMulticast final : public transport::Path {
+/// Copies each datagram to every local process that is in its group, and to the network if there
+/// is one.
+class MulticastPath final : public transport::Path {
  public:
-  LocalMulticast(node::Node& node, LocalLinks& links, unsigned lane)
-      : Path({.lossless = true}), node_(node), links_(links), lane_(lane) {}
+  MulticastPath(node::Node& node, LocalLinks& links, unsigned lane, std::shared_ptr<Path> network)
+      : Path({.lossless = true}), node_(node), links_(links), lane_(lane), network_(std::move(network)) {}
 
   bool send(const verbs::Route& route, Qpn source, const wire::Headers& headers,
             const verbs::Payload& payload) override;
-  void flush() override {}
+  void flush() override {
+ if (network_) network_->flush();
+ }
 
  private:
   node::Node& node_;
   LocalLinks& links_;
   unsigned lane_;
+  std::shared_ptr<Path> network_;
 };
 
 }  // namespace verbena::engine

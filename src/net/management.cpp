@@ -5,7 +5,7 @@ namespace verbena::net {
 namespace {
 
 constexpr wire::Opcode datagram = wire::opcode(wire::Service::ud, wire::Operation::send_only);
-constexpr std::size_t management_size = wire::header_size(datagram) + wire::mad_size;
+constexpr std::size_t management_size = mad_offset + wire::mad_size;
 
 }  // namespace
 

@@ -10,6 +10,9 @@
 
 namespace verbena::net {
 
+/// Where the MAD starts in its packet.
+inline constexpr std::size_t mad_offset = wire::size_of<wire::Bth> + wire::size_of<wire::Deth>;
+
 struct Management {
   mad::Address from;
   wire::Mad mad;

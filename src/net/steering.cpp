@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cm/types.h"
-#include "wire/packet.h"
+#include "net/management.h"
 
 namespace verbena::net {
 
@@ -28,8 +28,7 @@ consteval std::uint32_t byte_of(Value Owner::* wanted) {
 
 Result<> steer(int socket, const std::map<unsigned, unsigned>& places) {
   using wire::CmAttribute;
-  constexpr std::uint32_t mad = wire::size_of<wire::Bth> + wire::size_of<wire::Deth>;
-  constexpr std::uint32_t body = mad + wire::size_of<wire::MadHeader>;
+  constexpr std::uint32_t body = mad_offset + wire::size_of<wire::MadHeader>;
   // A load past the end of the packet ends the program with 0, the first socket.
   std::vector<sock_filter> program{
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, byte_of(&wire::Bth::dest_qp) - 1),
@@ -38,7 +37,7 @@ Result<> steer(int socket, const std::map<unsigned, unsigned>& places) {
       BPF_STMT(BPF_ALU | BPF_RSH | BPF_K, 24 - cm::prefix_bits),
       BPF_STMT(BPF_JMP | BPF_JA, 9),
       // For the management QP.
-      BPF_STMT(BPF_LD | BPF_H | BPF_ABS, mad + byte_of(&wire::MadHeader::attribute)),
+      BPF_STMT(BPF_LD | BPF_H | BPF_ABS, mad_offset + byte_of(&wire::MadHeader::attribute)),
       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, raw(CmAttribute::req), 1, 0),
       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, raw(CmAttribute::sidr_req), 0, 1),
       BPF_STMT(BPF_RET | BPF_K, 0),

@@ -107,20 +107,19 @@ Result<Fd> open_shared_port(const LocalAddress& address) {
   return receiving_socket(address.gid, address.device.index, SO_REUSEPORT);
 }
 
-Result<Fd> open_group(const Gid& group, std::span<const LocalAddress> addresses) {
-  // Only a group of link scope is tied to the device that it is bound with.
-  Fd socket = TRY(receiving_socket(group, addresses.front().device.index, SO_REUSEADDR));
+Result<Fd> open_group(const Gid& group, const Device& device) {
+  return receiving_socket(group, device.index, SO_REUSEADDR);
+}
+
+Result<> join_group(const Fd& socket, const Gid& group, const Device& device) {
   const auto name = SocketAddress::of(group, 0, 0);
-  for (const LocalAddress& address : addresses) {
-    group_req request{.gr_interface = static_cast<std::uint32_t>(address.device.index)};
-    std::memcpy(&request.gr_group, &name, name.size());
-    if (!set_option(socket, group.is_ipv4() ? SOL_IP : SOL_IPV6, MCAST_JOIN_GROUP, request) &&
-        errno != EADDRINUSE) {
-      return fail_errno(
-          fmt::format("joining {} on {}", to_string(group), address.device.name.data()));
-    }
+  group_req request{.gr_interface = static_cast<std::uint32_t>(device.index)};
+  std::memcpy(&request.gr_group, &name, name.size());
+  if (set_option(socket, group.is_ipv4() ? SOL_IP : SOL_IPV6, MCAST_JOIN_GROUP, request) ||
+      errno == EADDRINUSE) {
+    return {};
   }
-  return socket;
+  return fail_errno(fmt::format("joining {} on {}", to_string(group), device.name.data()));
 }
 
 Result<Outlet> Outlet::open(const LocalAddress& address) {

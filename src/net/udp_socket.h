@@ -5,7 +5,6 @@
 #include <netinet/in.h>
 
 #include <optional>
-#include <span>
 
 #include "net/interfaces.h"
 
@@ -34,8 +33,10 @@ Result<> check_port_is_free(const LocalAddress& address);
 /// Joins the sockets that share RoCEv2's port on this address, as the last of them.
 Result<Fd> open_shared_port(const LocalAddress& address);
 
-/// Receives what other hosts send to a multicast group, on the devices of `addresses`.
-Result<Fd> open_group(const Gid& group, std::span<const LocalAddress> addresses);
+/// Receives what other hosts send to a multicast group, on each device where it then joins. Only a
+/// group of link scope is tied to `device`.
+Result<Fd> open_group(const Gid& group, const Device& device);
+Result<> join_group(const Fd& socket, const Gid& group, const Device& device);
 
 /// Sends from a port of its own, so that ICMP errors come back to the process that caused them.
 /// It stays unconnected, which is what makes the IPv4 identification predictable.

@@ -14,10 +14,6 @@ struct LedgerPages {
   std::atomic<std::uint32_t> ever_used;
   /// One spare, since a record is replaced by writing the new one first.
   std::array<Entry, cm::Config{}.max_connections + 1> entries;
-
-  std::span<const Entry> used() const {
-    return std::span{entries}.first(std::min<std::size_t>(ever_used, entries.size()));
-  }
 };
 
 }  // namespace
@@ -54,19 +50,18 @@ void Ledger::vacate(std::uint32_t entry) {
   vacant_.push_back(entry);
 }
 
-std::optional<cm::Record> Ledger::find(const Gid& host, Qpn qpn) const {
+std::vector<cm::Record> Ledger::records() const {
   const std::lock_guard lock{mutex_};
-  for (const auto& [in_use, record] : memory_.as<LedgerPages>().used())
-    if (in_use && record.remote_qpn == qpn && record.address.remote_gid == host) return record;
-  return std::nullopt;
+  const auto& pages = memory_.as<LedgerPages>();
+  const std::size_t used = std::min<std::size_t>(pages.ever_used, pages.entries.size());
+  std::vector<cm::Record> found;
+  for (const auto& [in_use, record] : std::span{pages.entries}.first(used))
+    if (in_use) found.push_back(record);
+  return found;
 }
 
 Result<std::vector<cm::Record>> Ledger::read(Fd descriptor) {
-  const SharedMemory memory = TRY(SharedMemory::adopt(std::move(descriptor), sizeof(LedgerPages)));
-  std::vector<cm::Record> records;
-  for (const auto& [in_use, record] : memory.as<LedgerPages>().used())
-    if (in_use) records.push_back(record);
-  return records;
+  return Ledger{TRY(SharedMemory::adopt(std::move(descriptor), sizeof(LedgerPages)))}.records();
 }
 
 }  // namespace verbena::node

@@ -18,8 +18,7 @@ class Ledger final : public cm::Ledger {
 
   void write(const cm::Record& record) override;
   void erase(cm::CommId local_id) override;
-  /// The connection to a QP on another host. It reads every record.
-  std::optional<cm::Record> find(const Gid& host, Qpn qpn) const;
+  std::vector<cm::Record> records() const;
 
   int descriptor() const { return memory_.descriptor(); }
   /// For a forked child.

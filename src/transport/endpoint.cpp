@@ -25,6 +25,7 @@ void Endpoint::modify(const ibv_qp_attr& wanted, int mask, const verbs::Route& r
   if (next == IBV_QPS_RESET || next == IBV_QPS_RTR) {
     receiver_.start(Psn{attributes.rq_psn});
     heard_from_peer_ = false;
+    silent_rounds_ = 0;
   }
   if (next == IBV_QPS_RESET || previous == IBV_QPS_RTR) {
     requester_.start(circuit_, Psn{attributes.sq_psn});
@@ -59,6 +60,7 @@ bool Endpoint::receive(const Packet& packet) {
   }
   if (type() != IBV_QPT_UD) {
     if (!circuit_.is_from_peer(packet)) return false;
+    silent_rounds_ = 0;
     if (!std::exchange(heard_from_peer_, true) && state() == IBV_QPS_RTR) {
       circuit_.qp.report(IBV_EVENT_COMM_EST);
     }
@@ -101,6 +103,25 @@ void Endpoint::on_timer(Time now) {
   wake_at_ = never;
   requester_.on_timer(circuit_, now);
   advance();
+}
+
+unsigned Endpoint::count_silent_round() {
+  if (!circuit_.is_reliable() || state() != IBV_QPS_RTS || !is_linked_to(0)) return 0;
+  if (silent_rounds_ != UINT8_MAX) ++silent_rounds_;
+  return silent_rounds_;
+}
+
+// A responder acknowledges a write that it has seen before, and does not carry it out.
+void Endpoint::probe() {
+  wire::Headers headers{.bth = {.ack_request = true}};
+  circuit_.send(wire::Operation::write_only, requester_.last_acknowledged(), headers, {});
+  circuit_.flush();
+}
+
+void Endpoint::give_up_on_peer() {
+  if (!heard_from_peer_ || state() != IBV_QPS_RTS) return;
+  circuit_.qp.report(IBV_EVENT_QP_FATAL);
+  circuit_.fail();
 }
 
 bool Endpoint::is_linked_to(std::uint64_t peer) const {

@@ -39,6 +39,17 @@ class Endpoint {
   /// A local process has ended. Most QPs have nothing to do with it.
   void on_peer_died(std::uint64_t peer);
 
+  /// For keepalive: how many of these calls there have been since the peer was last heard. Always 0
+  /// but for an RC QP in RTS whose peer is on another host.
+  unsigned count_silent_round();
+  /// Draws an acknowledgement from the peer's QP, without its program seeing anything.
+  void probe();
+  /// Fails the QP, unless its peer has never answered and so may not be ready yet.
+  void give_up_on_peer();
+  std::pair<Gid, Qpn> peer() const {
+    return {circuit_.route().global.destination, circuit_.destination()};
+  }
+
  private:
   bool is_linked_to(std::uint64_t peer) const;
   void stop_responding();
@@ -50,6 +61,7 @@ class Endpoint {
   /// What the host was last asked for.
   Time wake_at_ = never;
   bool heard_from_peer_ = false;
+  std::uint8_t silent_rounds_ = 0;
   bool owes_drained_event_ = false;
 };
 

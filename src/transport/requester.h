@@ -21,6 +21,7 @@ class Requester {
   void on_timer(Circuit& circuit, Time now);
 
   Time deadline() const { return deadline_; }
+  Psn last_acknowledged() const { return unacknowledged_.previous(); }
   Psn next_psn() const { return unsent_psn_; }
   /// No request is started and not yet completed.
   bool is_idle(Circuit& circuit) const { return started_ == circuit.qp.sends().head(); }

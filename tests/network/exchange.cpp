@@ -1,0 +1,316 @@
+// exchange [--listen HOST PORT COUNT] [--connect HOST PORT]... [--bytes N] [--largest N] [--hold]
+//          [--after FILE]
+//
+// An ordinary librdmacm program that moves checked data. Each connection that it makes carries N
+// bytes of sends, of writes that are read back, and of atomics that must each run once. It also
+// serves COUNT connections. It prints one line for each event, and fails at the first wrong byte.
+// Options act in order. With --hold, it leaves disconnecting to the peer.
+// --after waits until FILE exists.
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <rdma/rdma_cma.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstring>
+#include <list>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace {
+
+constexpr std::uint32_t depth = 12;
+
+template <class... Args>
+void say(fmt::format_string<Args...> text, Args&&... args) {
+  std::puts(fmt::format(text, std::forward<Args>(args)...).c_str());
+  std::fflush(stdout);
+}
+
+void require(bool holds, std::string_view what) {
+  if (holds) return;
+  say("failed: {}", what);
+  std::exit(1);
+}
+
+std::uint64_t mix(std::uint64_t n) {
+  n = (n + 1) * 0x9e37'79b9'7f4a'7c15;
+  return (n ^ n >> 29) * 0xbf58'476d'1ce4'e5b9 >> 16;
+}
+
+std::string address_text(int family, const void* address) {
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  return inet_ntop(family, address, text.data(), text.size());
+}
+
+/// What the connecting side will do. Step n is a send, a write with a read, or an atomic, in turn.
+struct Plan {
+  std::uint32_t steps, largest, seed;
+
+  std::uint32_t size_of(std::uint32_t step) const {
+    const std::uint64_t choice = mix(step);
+    return step % 3 == 2 ? 8 : 1 + choice / 4 % (choice % 4 == 0 ? 64 : largest);
+  }
+  void fill(std::uint32_t step, std::span<std::uint64_t> words) const {
+    std::uint64_t value = mix(std::uint64_t{seed} << 32 | step);
+    for (std::uint64_t& word : words.first((size_of(step) + 7) / 8)) word = value += 0x1'0305'070b'0d11'13;
+  }
+};
+
+struct Target {
+  std::uint64_t address;
+  std::uint32_t rkey;
+};
+
+struct Connection {
+  rdma_cm_id* id = nullptr;
+  bool active = false;
+  Plan plan{};
+  Target target{};
+  /// Slots: `depth` to send from or receive into, `depth` to read or be written into, one spare.
+  std::vector<std::uint64_t> memory;
+  ibv_mr* region = nullptr;
+  std::uint32_t started = 0, finished = 0;
+
+  std::size_t slot_words() const { return (plan.largest + 7) / 8; }
+  std::span<std::uint64_t> slot(std::uint32_t index) {
+    return std::span{memory}.subspan(index * slot_words(), slot_words());
+  }
+  ibv_sge entry(std::uint32_t index, std::uint32_t size) {
+    return {reinterpret_cast<std::uintptr_t>(slot(index).data()), size, region->lkey};
+  }
+  bool holds_step(std::uint32_t index, std::uint32_t step) {
+    plan.fill(step, slot(2 * depth));
+    return std::memcmp(slot(index).data(), slot(2 * depth).data(), plan.size_of(step)) == 0;
+  }
+
+  void post_receive(std::uint32_t index) {
+    ibv_sge place = entry(index, plan.largest);
+    ibv_recv_wr request{.wr_id = reinterpret_cast<std::uintptr_t>(this), .sg_list = &place, .num_sge = 1};
+    ibv_recv_wr* refused = nullptr;
+    require(ibv_post_recv(id->qp, &request, &refused) == 0, "ibv_post_recv");
+  }
+
+  void post(ibv_wr_opcode opcode, std::uint32_t step, std::uint32_t index) {
+    ibv_sge place = entry(index, plan.size_of(step));
+    ibv_send_wr request{.wr_id = reinterpret_cast<std::uintptr_t>(this),
+                        .sg_list = &place,
+                        .num_sge = 1,
+                        .opcode = opcode,
+                        .send_flags = opcode == IBV_WR_RDMA_WRITE ? 0 : unsigned{IBV_SEND_SIGNALED}};
+    if (opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
+      // Steps that write never use the slot of an atomic, since `depth` is a multiple of three.
+      request.wr.atomic = {target.address + (depth + 2) * slot_words() * 8, 1, 0, target.rkey};
+    } else {
+      request.wr.rdma = {target.address + (depth + step % depth) * slot_words() * 8, target.rkey};
+    }
+    ibv_send_wr* refused = nullptr;
+    require(ibv_post_send(id->qp, &request, &refused) == 0, "ibv_post_send");
+  }
+
+  void start_steps() {
+    for (; started < plan.steps && started - finished < depth; ++started) {
+      const std::uint32_t index = started % depth;
+      plan.fill(started, slot(index));
+      constexpr std::array opcodes{IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_ATOMIC_FETCH_AND_ADD};
+      post(opcodes[started % 3], started, index);
+      if (started % 3 == 1) post(IBV_WR_RDMA_READ, started, depth + index);
+    }
+  }
+
+  void finish_step() {
+    const std::uint32_t step = finished++, index = step % depth;
+    if (step % 3 == 1) require(holds_step(depth + index, step), "a read differs from the write");
+    if (step % 3 == 2) require(slot(index)[0] == step / 3, "an atomic ran twice, or not at all");
+    start_steps();
+  }
+
+  void finish_receive(std::uint32_t size) {
+    const std::uint32_t step = 3 * finished, index = finished++ % depth;
+    require(size == plan.size_of(step) && holds_step(index, step), "a message is wrong");
+    post_receive(index);
+  }
+};
+
+class Exchange {
+ public:
+  std::uint64_t bytes = 1 << 20;
+  std::uint32_t largest = 1 << 14;
+  bool hold = false;
+
+  Exchange() { require(events_ != nullptr, "rdma_create_event_channel"); }
+
+  void listen(const char* host, const char* port, int count) {
+    rdma_cm_id* id = nullptr;
+    require(rdma_create_id(events_, &id, nullptr, RDMA_PS_TCP) == 0, "rdma_create_id");
+    require(rdma_bind_addr(id, look_up(host, port, RAI_PASSIVE)->ai_src_addr) == 0, "rdma_bind_addr");
+    require(rdma_listen(id, 1024) == 0, "rdma_listen");
+    open_ += count;
+    say("listening");
+  }
+
+  void connect(const char* host, const char* port) {
+    Connection& connection = connections_.emplace_back();
+    connection.active = true;
+    Plan& plan = connection.plan = {0, largest, static_cast<std::uint32_t>(mix(getpid()) + ++open_)};
+    for (std::uint64_t total = 0; total < bytes; ++plan.steps)
+      total += plan.size_of(plan.steps) * (plan.steps % 3 == 1 ? 2 : 1);
+    require(rdma_create_id(events_, &connection.id, &connection, RDMA_PS_TCP) == 0, "rdma_create_id");
+    require(rdma_resolve_addr(connection.id, nullptr, look_up(host, port, 0)->ai_dst_addr, 2000) == 0,
+            "rdma_resolve_addr");
+  }
+
+  void run() {
+    fcntl(events_->fd, F_SETFL, O_NONBLOCK);
+    while (open_ > 0) {
+      std::array inputs{pollfd{events_->fd, POLLIN, 0}, pollfd{cq_ ? cq_->channel->fd : -1, POLLIN, 0}};
+      poll(inputs.data(), inputs.size(), -1);
+      if (inputs[1].revents != 0) rearm();
+      take_completions();
+      for (rdma_cm_event* event = nullptr; rdma_get_cm_event(events_, &event) == 0;) {
+        handle(*event);
+        rdma_ack_cm_event(event);
+      }
+    }
+  }
+
+ private:
+  static rdma_addrinfo* look_up(const char* host, const char* port, int flags) {
+    const rdma_addrinfo hints{.ai_flags = flags | RAI_NUMERICHOST | RAI_NOROUTE, .ai_port_space = RDMA_PS_TCP};
+    rdma_addrinfo* found = nullptr;
+    require(rdma_getaddrinfo(host, port, &hints, &found) == 0, "rdma_getaddrinfo");
+    return found;
+  }
+
+  void prepare(Connection& connection) {
+    ibv_context* device = connection.id->verbs;
+    if (!cq_) {
+      domain_ = ibv_alloc_pd(device);
+      cq_ = ibv_create_cq(device, 16384, nullptr, ibv_create_comp_channel(device), 0);
+      require(domain_ && cq_ && ibv_req_notify_cq(cq_, 0) == 0, "making a CQ");
+    }
+    connection.memory.resize((2 * depth + 1) * connection.slot_words());
+    connection.region = ibv_reg_mr(domain_, connection.memory.data(), connection.memory.size() * 8,
+                                   IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
+                                       IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC);
+    ibv_qp_init_attr queues{.send_cq = cq_, .recv_cq = cq_, .cap = {2 * depth, depth, 1, 1}, .qp_type = IBV_QPT_RC};
+    require(connection.region && rdma_create_qp(connection.id, domain_, &queues) == 0, "making a QP");
+  }
+
+  static rdma_conn_param terms(const auto& private_data) {
+    return {&private_data, sizeof private_data, 8, 8, 0, 7, 7};
+  }
+
+  void accept(const rdma_cm_event& event) {
+    Connection& connection = connections_.emplace_back(event.id);
+    event.id->context = &connection;
+    std::memcpy(&connection.plan, event.param.conn.private_data, sizeof(Plan));
+    prepare(connection);
+    for (std::uint32_t index = 0; index < depth; ++index) connection.post_receive(index);
+    const Target target{connection.entry(0, 0).addr, connection.region->rkey};
+    rdma_conn_param reply = terms(target);
+    require(rdma_accept(event.id, &reply) == 0, "rdma_accept");
+    ibv_qp_attr prompt{.min_rnr_timer = 10};
+    require(ibv_modify_qp(event.id->qp, &prompt, IBV_QP_MIN_RNR_TIMER) == 0, "ibv_modify_qp");
+    const rdma_addr& ends = event.id->route.addr;
+    const bool v4 = ends.src_addr.sa_family == AF_INET;
+    say("accepted at {} with GID {} from {}",
+        v4 ? address_text(AF_INET, &ends.src_sin.sin_addr) : address_text(AF_INET6, &ends.src_sin6.sin6_addr),
+        address_text(AF_INET6, &ends.addr.ibaddr.sgid), address_text(AF_INET6, &ends.addr.ibaddr.dgid));
+  }
+
+  void handle(const rdma_cm_event& event) {
+    auto* connection = static_cast<Connection*>(event.id->context);
+    switch (event.event) {
+      case RDMA_CM_EVENT_ADDR_RESOLVED:
+        return require(rdma_resolve_route(event.id, 2000) == 0, "rdma_resolve_route");
+      case RDMA_CM_EVENT_ROUTE_RESOLVED: {
+        prepare(*connection);
+        rdma_conn_param request = terms(connection->plan);
+        return require(rdma_connect(event.id, &request) == 0, "rdma_connect");
+      }
+      case RDMA_CM_EVENT_CONNECT_REQUEST: return accept(event);
+      case RDMA_CM_EVENT_ESTABLISHED:
+        say("established");
+        if (!connection->active) return;
+        std::memcpy(&connection->target, event.param.conn.private_data, sizeof(Target));
+        return connection->start_steps();
+      case RDMA_CM_EVENT_DISCONNECTED: return end(*connection);
+      case RDMA_CM_EVENT_TIMEWAIT_EXIT: return;
+      case RDMA_CM_EVENT_ADDR_CHANGE: return say("address changed");
+      default: require(false, fmt::format("{}, status {}", rdma_event_str(event.event), event.status));
+    }
+  }
+
+  void end(Connection& connection) {
+    const auto time = std::chrono::system_clock::now().time_since_epoch();
+    say("disconnected at {}", time / std::chrono::microseconds{1});
+    take_completions();
+    const std::uint32_t due = connection.active ? connection.plan.steps : (connection.plan.steps + 2) / 3;
+    require(connection.finished == due, "the connection ended early");
+    rdma_disconnect(connection.id);
+    --open_;
+  }
+
+  void rearm() {
+    void* context = nullptr;
+    require(ibv_get_cq_event(cq_->channel, &cq_, &context) == 0, "ibv_get_cq_event");
+    ibv_ack_cq_events(cq_, 1);
+    ibv_req_notify_cq(cq_, 0);
+  }
+
+  void take_completions() {
+    for (ibv_wc done{}; cq_ && ibv_poll_cq(cq_, 1, &done) == 1;) {
+      auto& connection = *reinterpret_cast<Connection*>(done.wr_id);
+      if (!connection.active && done.status == IBV_WC_WR_FLUSH_ERR) continue;
+      require(done.status == IBV_WC_SUCCESS, ibv_wc_status_str(done.status));
+      if (!connection.active) {
+        connection.finish_receive(done.byte_len);
+        continue;
+      }
+      connection.finish_step();
+      if (connection.finished != connection.plan.steps) continue;
+      say("checked");
+      if (!hold) rdma_disconnect(connection.id);
+    }
+  }
+
+  rdma_event_channel* events_ = rdma_create_event_channel();
+  ibv_pd* domain_ = nullptr;
+  ibv_cq* cq_ = nullptr;
+  std::list<Connection> connections_;
+  int open_ = 0;
+};
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  Exchange exchange;
+  const auto number = [](const char* text) { return std::strtoull(text, nullptr, 10); };
+  for (char** word = argv + 1; word < argv + argc; ++word) {
+    const auto is = [&](std::string_view option, int values) {
+      return *word == option && (word += values) < argv + argc;
+    };
+    if (is("--listen", 3)) {
+      exchange.listen(word[-2], word[-1], number(*word));
+    } else if (is("--connect", 2)) {
+      exchange.connect(word[-1], *word);
+    } else if (is("--bytes", 1)) {
+      exchange.bytes = number(*word);
+    } else if (is("--largest", 1)) {
+      exchange.largest = number(*word);
+    } else if (is("--after", 1)) {
+      while (access(*word, F_OK) != 0) usleep(20'000);
+    } else {
+      require(is("--hold", 0), "usage");
+      exchange.hold = true;
+    }
+  }
+  exchange.run();
+}
