@@ -74,7 +74,7 @@ void rdma_destroy_event_channel(rdma_event_channel* channel) {
 
 int rdma_get_cm_event(rdma_event_channel* channel, rdma_cm_event** event) {
   return with_output(__func__, event, [&]() -> Result<EventPtr> {
-    return next_event(TRY(EventChannel::use(channel)));
+    return next_event(TRY(EventChannel::use_to_wait(channel)));
   });
 }
 

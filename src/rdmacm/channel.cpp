@@ -1,12 +1,25 @@
 #include "rdmacm/channel.h"
 
+#include <array>
+#include <atomic>
+#include <thread>
+
+#include "base/time.h"
 #include "rdmacm/checks.h"
 
 namespace verbena::rdmacm {
 
 Result<std::shared_ptr<EventChannel>> EventChannel::create() {
   Process* process = TRY(Process::current());
-  return std::make_shared<EventChannel>(*process, TRY(process->backend->create_channel()));
+  auto backend = TRY(process->backend->create_channel());
+  return std::shared_ptr<EventChannel>{new EventChannel{*process, std::move(backend)}, retire};
+}
+
+void EventChannel::retire(EventChannel* channel) {
+  static std::array<std::atomic<EventChannel*>, 256> recent;
+  static std::atomic<std::size_t> next;
+  channel->backend_.reset();
+  delete recent[next++ % recent.size()].exchange(channel);
 }
 
 Result<rdma_event_channel*> EventChannel::open() {
@@ -30,6 +43,12 @@ Result<std::shared_ptr<EventChannel>> EventChannel::use(rdma_event_channel* chan
   if (self.process_.is_inherited()) return fail_inherited("channel");
   auto share = self.weak_from_this().lock();
   if (!share) return fail(EBADF, "the channel has been destroyed");
+  return share;
+}
+
+Result<std::shared_ptr<EventChannel>> EventChannel::use_to_wait(rdma_event_channel* channel) {
+  auto share = use(channel);
+  if (!share && share.error().code == EBADF) std::this_thread::sleep_for(1s);
   return share;
 }
 

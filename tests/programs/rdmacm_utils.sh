@@ -77,6 +77,15 @@ test_nodes_do_not_see_each_other() {
   expect client 'RDMA_CM_EVENT_REJECTED, error 8'
 }
 
+# rping destroys its channel without waiting for the thread that reads it.
+test_rping_ends_cleanly_after_a_failed_bind() {
+  serve server rping -s
+  for _ in {1..30}; do
+    run rival 255 verbena run -- rping -s
+    expect_equal "$(<rival.log)" 'rdma_bind_addr: Cannot assign requested address'
+  done
+}
+
 ping_for_ever() {
   serve server rping -s -a "$address"
   start client verbena run -- stdbuf -oL rping -c -a "$address" -v
