@@ -68,7 +68,9 @@ ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
 
 int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
   return with_error_number(__func__, [&]() -> Result<> {
-    TRY(check_unused(*TRY(checked(channel)), "completion channel", "CQs"));
+    // As on the kernel's stack, a channel may outlive its context.
+    if (channel == nullptr) return fail(EINVAL, "the channel is null");
+    TRY(check_unused(ours(channel), "completion channel", "CQs"));
     delete &ours(channel);
     return {};
   });
