@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/clock.h"
-#include "engine/processors.h"
+#include "base/processors.h"
 
 namespace verbena::engine {
 

@@ -1,7 +1,6 @@
 #include "rsocket/defaults.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include <charconv>
 
 #include "base/fd.h"
+#include "base/processors.h"
 #include "base/trace.h"
 #include "wire/rsocket.h"
 
@@ -68,8 +68,7 @@ Defaults read_defaults(const std::string& folder) {
 }
 
 Duration spin_time(const Defaults& defaults) {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0 && CPU_COUNT(&allowed) < 2) return {};
+  if (usable_processors() < 2) return {};
   return std::chrono::microseconds{defaults.polling_microseconds};
 }
 

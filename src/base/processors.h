@@ -1,8 +1,8 @@
 #pragma once
 
-namespace verbena::engine {
+namespace verbena {
 
 /// The processors that this process can keep busy: the lesser of its affinity and its CPU quota.
 unsigned usable_processors();
 
-}  // namespace verbena::engine
+}  // namespace verbena
