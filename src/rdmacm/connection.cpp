@@ -79,7 +79,10 @@ Result<> connect(rdma_cm_id* public_id, const rdma_conn_param* given) {
     param.private_data = prefixed.data();
     param.private_data_len = prefixed.size();
   }
-  TRY(id.backend().connect(id->handle, param, id->local_ece));
+  if (Result<> sent = id.backend().connect(id->handle, param, id->local_ece); !sent) {
+    sent.error().why += fmt::format(" ({})", connection_name(*id));
+    return sent;
+  }
   id->connection_open = !id->is_datagram();
   VERBENA_TRACE(trace::Topic::connection, "connecting {}: {}", connection_name(*id),
                 describe(*id, param));

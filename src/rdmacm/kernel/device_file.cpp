@@ -35,6 +35,7 @@ std::string likely_cause(int error) {
     case EADDRINUSE: return "another ID holds that address and port";
     case EADDRNOTAVAIL: return "the address is not this host's, or another ID holds the port";
     case ENODEV: return "the address is on an interface that has no RDMA device";
+    case ECONNREFUSED: return "nothing listens there";
     case EACCES: return "the port is privileged, or the process changed its credentials";
     case ENOSYS: return "it does not know this option or command";
     case EIO:

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <span>
 
+#include "cma/public_path.h"
+
 // libibverbs exports these for librdmacm, but installs no header for them.
 extern "C" {
 void ibv_copy_ah_attr_from_kern(ibv_ah_attr* to, const ib_uverbs_ah_attr* from);
@@ -105,28 +107,7 @@ void read_route(const ucma_abi_query_route_resp& from, cma::Route& to) {
 }
 
 ibv_sa_path_rec read_path(const ibv_path_data& from) {
-  constexpr std::uint8_t exactly = 2;
-  const ibv_path_record& path = from.path;
-  const std::uint32_t flow_and_hops = be32toh(path.flowlabel_hoplimit);
-  const auto without_selector = [](std::uint8_t byte) -> std::uint8_t { return byte & 0x3f; };
-  return {.dgid = path.dgid,
-          .sgid = path.sgid,
-          .dlid = path.dlid,
-          .slid = path.slid,
-          .flow_label = htobe32(flow_and_hops >> 8),
-          .hop_limit = static_cast<std::uint8_t>(flow_and_hops),
-          .traffic_class = path.tclass,
-          .reversible = (path.reversible_numpath & IBV_PATH_RECORD_REVERSIBLE) != 0,
-          .numb_path = 1,
-          .pkey = path.pkey,
-          .sl = static_cast<std::uint8_t>(be16toh(path.qosclass_sl) & 0xf),
-          .mtu_selector = exactly,
-          .mtu = without_selector(path.mtu),
-          .rate_selector = exactly,
-          .rate = without_selector(path.rate),
-          .packet_life_time_selector = exactly,
-          .packet_life_time = without_selector(path.packetlifetime),
-          .preference = static_cast<std::uint8_t>(from.flags)};
+  return cma::to_ibv(*wire::decode<wire::PathRecord>(bytes_of(from.path)), from.flags);
 }
 
 }  // namespace verbena::rdmacm::kernel

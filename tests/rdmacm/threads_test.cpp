@@ -1,0 +1,284 @@
+// Threads that race over one ID, are cancelled in a call, or fork.
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <fstream>
+#include <functional>
+#include <future>
+#include <thread>
+
+#include "rdmacm/fixture.h"
+
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int rounds = 100;
+
+/// A thread that is cancelled when it goes out of scope.
+class Cancellable {
+ public:
+  explicit Cancellable(std::function<void()> body) : body_(std::move(body)) {
+    const auto run = [](void* argument) -> void* {
+      auto& self = *static_cast<Cancellable*>(argument);
+      self.tid_ = gettid();
+      self.body_();
+      return nullptr;
+    };
+    pthread_create(&thread_, nullptr, run, this);
+  }
+  Cancellable(const Cancellable&) = delete;
+  ~Cancellable() {
+    void* result = nullptr;
+    pthread_cancel(thread_);
+    pthread_join(thread_, &result);
+    EXPECT_EQ(result, PTHREAD_CANCELED);
+  }
+
+  void wait_until_asleep() const {
+    for (std::string word; word != "S"; std::this_thread::sleep_for(1ms)) {
+      std::ifstream status{"/proc/self/task/" + std::to_string(tid_) + "/status"};
+      while (status >> word && word != "State:") continue;
+      status >> word;
+    }
+  }
+
+ private:
+  std::function<void()> body_;
+  std::atomic<pid_t> tid_ = 0;
+  pthread_t thread_{};
+};
+
+/// Fetches and acknowledges a channel's events until it is destroyed.
+Cancellable serve(rdma_event_channel* channel, std::function<void(const rdma_cm_event&)> handle) {
+  return Cancellable{[channel, handle = std::move(handle)] {
+    for (rdma_cm_event* event = nullptr; rdma_get_cm_event(channel, &event) == 0;) {
+      pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
+      handle(*event);
+      rdma_ack_cm_event(event);
+      pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, nullptr);
+    }
+  }};
+}
+
+void ignore_event(const rdma_cm_event&) {}
+
+/// Runs `call` while an event of the ID is unacknowledged. It must wait for that, and then succeed.
+void expect_wait_for_acknowledgement(rdma_event_channel* channel, std::function<int()> call) {
+  rdma_cm_event* event = nullptr;
+  ASSERT_EQ(rdma_get_cm_event(channel, &event), 0);
+  auto outcome = std::async(std::launch::async, std::move(call));
+  EXPECT_EQ(outcome.wait_for(50ms), std::future_status::timeout);
+  rdma_ack_cm_event(event);
+  EXPECT_EQ(outcome.get(), 0);
+}
+
+TEST(Threads, DestroyAndMigrateWaitForAcknowledgements) {
+  const Peers peers;
+  rdma_cm_id* id = start_resolving(peers.clients);
+  expect_wait_for_acknowledgement(peers.clients,
+                                  [&] { return rdma_migrate_id(id, peers.servers); });
+  ASSERT_EQ(rdma_resolve_route(id, 20'000), 0);
+  expect_wait_for_acknowledgement(peers.servers, [&] { return rdma_destroy_id(id); });
+}
+
+TEST(Threads, NoEventOutlivesTheDestroyOfItsId) {
+  const Peers peers;
+  std::array<std::atomic<bool>, rounds> destroyed{};
+  const auto check = [](const rdma_cm_event& event) {
+    EXPECT_EQ(event.event, RDMA_CM_EVENT_ADDR_RESOLVED);
+    EXPECT_FALSE(*static_cast<std::atomic<bool>*>(event.id->context));
+  };
+  const Cancellable first = serve(peers.clients, check), second = serve(peers.clients, check);
+  sockaddr_in address = local_address(htons(1));
+  for (int round = 0; round < rounds; ++round) {
+    rdma_cm_id* id = nullptr;
+    ASSERT_EQ(rdma_create_id(peers.clients, &id, &destroyed[round], RDMA_PS_TCP), 0);
+    ASSERT_EQ(rdma_resolve_addr(id, nullptr, as_sockaddr(address), 20'000), 0);
+    std::this_thread::sleep_for(round * 1us);
+    ASSERT_EQ(rdma_destroy_id(id), 0);
+    destroyed[round] = true;
+  }
+}
+
+TEST(Threads, MigrationLosesNoEventAndRepeatsNone) {
+  const Peers peers;
+  std::atomic<int> resolved = 0;
+  // These poll, because the kernel wakes nobody for the events that a migration brings.
+  const auto count = [&](const std::stop_token& stop, rdma_event_channel* channel) {
+    fcntl(channel->fd, F_SETFL, O_NONBLOCK);
+    for (rdma_cm_event* event = nullptr; !stop.stop_requested();
+         std::this_thread::sleep_for(50us)) {
+      if (rdma_get_cm_event(channel, &event) != 0) continue;
+      EXPECT_EQ(event->event, RDMA_CM_EVENT_ADDR_RESOLVED);
+      ++resolved;
+      rdma_ack_cm_event(event);
+    }
+  };
+  const std::jthread first{count, peers.clients}, second{count, peers.servers};
+  for (int round = 1; round <= rounds; ++round) {
+    rdma_cm_id* id = start_resolving(peers.clients);
+    for (bool away = true; resolved < round; away = !away) {
+      ASSERT_EQ(rdma_migrate_id(id, away ? peers.servers : peers.clients), 0);
+      std::this_thread::yield();
+    }
+    ASSERT_EQ(rdma_destroy_id(id), 0);
+    ASSERT_EQ(resolved, round);
+  }
+}
+
+TEST(Threads, CrossingDisconnectsGiveEachSideOneEvent) {
+  for (int round = 0; round < rounds / 10; ++round) {
+    Peers peers;
+    const auto [client, server] = peers.connect();
+    {
+      const std::array threads{std::jthread{rdma_disconnect, client},
+                               std::jthread{rdma_disconnect, client},
+                               std::jthread{rdma_disconnect, server}};
+    }
+    for (rdma_event_channel* channel : {peers.clients, peers.servers}) {
+      expect_event(channel, RDMA_CM_EVENT_DISCONNECTED);
+      fcntl(channel->fd, F_SETFL, O_NONBLOCK);
+      if (rdma_cm_event* more = nullptr; rdma_get_cm_event(channel, &more) == 0) {
+        EXPECT_EQ(more->event, RDMA_CM_EVENT_TIMEWAIT_EXIT);
+        rdma_ack_cm_event(more);
+      }
+    }
+  }
+}
+
+TEST(Threads, AClientMayBeDestroyedWhileAnotherThreadTakesItsReply) {
+  const Peers peers;
+  std::vector<rdma_cm_id*> requests;
+  {
+    const Cancellable client_side = serve(peers.clients, ignore_event);
+    const Cancellable server_side = serve(peers.servers, [&](const rdma_cm_event& event) {
+      if (event.event != RDMA_CM_EVENT_CONNECT_REQUEST) return;
+      requests.push_back(event.id);
+      // Either call fails if the client has gone already.
+      ibv_qp_init_attr attributes{.cap = {1, 1, 1, 1}, .qp_type = IBV_QPT_RC};
+      if (rdma_create_qp(event.id, nullptr, &attributes) == 0) rdma_accept(event.id, nullptr);
+    });
+    for (int round = 0; round < rounds / 2; ++round) {
+      rdma_cm_id* client = peers.start_connecting();
+      std::this_thread::sleep_for(round * round * 1us);
+      rdma_destroy_qp(client);
+      ASSERT_EQ(rdma_destroy_id(client), 0);
+    }
+  }
+  for (rdma_cm_id* id : requests) rdma_destroy_ep(id);
+}
+
+TEST(Threads, AChannelMayBeDestroyedUnderAWaitingThread) {
+  rdma_event_channel* channel = rdma_create_event_channel();
+  const int fd = channel->fd;
+  {
+    const Cancellable waiter = serve(channel, ignore_event);
+    waiter.wait_until_asleep();
+    rdma_destroy_event_channel(channel);
+  }
+  EXPECT_EQ(error_of(fcntl(fd, F_GETFD)), EBADF);
+}
+
+TEST(Cancel, AChannelWorksAfterItsWaiterWasCancelled) {
+  Peers peers;
+  serve(peers.servers, ignore_event).wait_until_asleep();
+  EXPECT_TRUE(Peers::carries_a_message(peers.connect()));
+}
+
+TEST(Cancel, AsAnEventArrivesLeavesTheIdDestroyable) {
+  const Peers peers;
+  for (int round = 0; round < rounds; ++round) {
+    rdma_cm_id* id = nullptr;
+    {
+      const Cancellable waiter = serve(peers.clients, ignore_event);
+      waiter.wait_until_asleep();
+      id = start_resolving(peers.clients);
+    }
+    ASSERT_EQ(rdma_destroy_id(id), 0);
+  }
+}
+
+TEST(Cancel, SynchronousCallsAreCancellationPoints) {
+  const Peers peers;
+  rdma_cm_id* client = start_resolving(nullptr, rdma_get_src_port(peers.listener));
+  ASSERT_EQ(rdma_resolve_route(client, 20'000), 0);
+  add_qp(client);
+  rdma_cm_id* server = nullptr;
+  {
+    const Cancellable connecting{[&] { rdma_connect(client, nullptr); }};
+    server = expect_event(peers.servers, RDMA_CM_EVENT_CONNECT_REQUEST);
+  }
+  rdma_destroy_qp(client);
+  EXPECT_EQ(rdma_destroy_id(client), 0);
+  EXPECT_EQ(rdma_destroy_id(server), 0);
+
+  ASSERT_EQ(rdma_migrate_id(peers.listener, nullptr), 0);
+  Cancellable{[&] { rdma_get_request(peers.listener, &server); }}.wait_until_asleep();
+}
+
+/// Returns whether `body` passed in a forked child.
+bool passes_in_child(const std::function<void()>& body) {
+  std::fflush(nullptr);
+  const pid_t child = fork();
+  if (child == 0) {
+    body();
+    std::fflush(nullptr);
+    _exit(testing::Test::HasFailure() ? 1 : 0);
+  }
+  int status = 0;
+  return waitpid(child, &status, 0) == child && status == 0;
+}
+
+void connect_afresh() {
+  Peers own;
+  EXPECT_TRUE(Peers::carries_a_message(own.connect()));
+}
+
+TEST(Fork, TheChildConnectsOnItsOwnAndCannotDisturbTheParent) {
+  Peers peers;
+  const Peers::Connection connection = peers.connect();
+  EXPECT_TRUE(passes_in_child([&] {
+    rdma_cm_event* event = nullptr;
+    EXPECT_EQ(error_of(rdma_disconnect(connection.client)), EACCES);
+    EXPECT_EQ(error_of(rdma_get_cm_event(peers.clients, &event)), EACCES);
+    rdma_destroy_ep(connection.server);
+    rdma_destroy_event_channel(peers.servers);
+    connect_afresh();
+  }));
+  EXPECT_TRUE(Peers::carries_a_message(connection));
+  EXPECT_TRUE(Peers::carries_a_message(peers.connect()));
+}
+
+TEST(Fork, TheChildWorksWhateverOtherThreadsWereDoing) {
+  const Peers peers;
+  const Cancellable waiter = serve(peers.clients, ignore_event);
+  const std::jthread busy{[&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) rdma_destroy_id(start_resolving(peers.clients));
+  }};
+  for (int round = 0; round < 5; ++round) EXPECT_TRUE(passes_in_child(connect_afresh));
+}
+
+TEST(Fork, OtherProgramsInheritNoChannel) {
+  Peers peers;
+  const Peers::Connection connection = peers.connect();
+  std::string script = "test ! -e /proc/self/fd/" + std::to_string(peers.clients->fd);
+  EXPECT_EQ(std::system(script.c_str()), 0);  // NOLINT(bugprone-command-processor)
+
+  std::string shell = "sh", option = "-c";
+  const std::array<char*, 4> words{shell.data(), option.data(), script.data()};
+  pid_t child = 0;
+  int status = -1;
+  ASSERT_EQ(posix_spawnp(&child, "sh", nullptr, nullptr, words.data(), environ), 0);
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_TRUE(Peers::carries_a_message(connection));
+}
+
+}  // namespace
