@@ -41,6 +41,7 @@ void EventSignal::raise() {
 
 void EventSignal::settle(bool queue_is_empty) {
   queued_.store(!queue_is_empty, std::memory_order_relaxed);
+  left_empty_.store(queue_is_empty, std::memory_order_relaxed);
   if (readable_ != queue_is_empty) return;
   if (!queue_is_empty) return make_readable();
   eventfd_t count = 0;
@@ -63,13 +64,21 @@ Result<> EventSignal::await(bool first) {
   constexpr unsigned habit = 4;
   if (queued_.load()) {
     const unsigned left = waits_here_.load(std::memory_order_relaxed);
-    if (first && left != 0) waits_here_.store(left - 1, std::memory_order_relaxed);
+    // Working through a batch says nothing about how the program learnt of it.
+    if (first && left != 0 && left_empty_.load(std::memory_order_relaxed))
+      waits_here_.store(left - 1, std::memory_order_relaxed);
     return {};
   }
 
   const Awaiting awaiting{this};
   progress_.poll_links();
-  if (queued_.load()) return {};
+  if (queued_.load()) {
+    if (waits_here_.load(std::memory_order_relaxed) == 0) return {};
+    // A program that never has to wait, because its peer keeps ahead, is as good as polling too.
+    waits_here_.store(habit, std::memory_order_relaxed);
+    progress_.polls_.store(Progress::busy_polls, std::memory_order_relaxed);
+    return {};
+  }
   if ((fcntl(event_.get(), F_GETFL) & O_NONBLOCK) != 0) {
     const bool was_blocking = waits_here_.exchange(0, std::memory_order_relaxed) != 0;
     if (was_blocking || !progress_.doorbell_.is_armed()) progress_.expect_sleep();

@@ -49,6 +49,7 @@ class EventSignal {
   std::uint32_t wake_bit_;
   bool readable_ = false;
   std::atomic<bool> queued_{false};
+  std::atomic<bool> left_empty_{true};
   std::atomic<unsigned> sleepers_{0};
   /// Falls to 0 once events have been found waiting a few times in a row, as they are after epoll.
   std::atomic<unsigned> waits_here_{0};
