@@ -141,7 +141,7 @@ Result<Variables> loader_variables(bool kernel_device, Destination destination) 
   for (const std::string_view library : {"librdmacm.so.1", "libibverbs.so.1"}) {
     if (kernel_device && library == "libibverbs.so.1") continue;
     preload.push_back(fmt::format("{}/{}", folder, library));
-    if (access(preload.back().c_str(), R_OK) != 0)
+    if (faccessat(AT_FDCWD, preload.back().c_str(), R_OK, AT_EACCESS) != 0)
       return fail_errno("cannot load " + preload.back());
   }
   // Preloading alone misses dlopen("libibverbs.so"), and the path alone loses to an RPATH.

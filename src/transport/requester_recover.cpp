@@ -178,7 +178,12 @@ void Requester::watch_for_silence(Circuit& circuit) {
     deadline_ = circuit.host.now() + look_again;
     return;
   }
-  if (circuit.peer_died()) return give_up(circuit);
+  if (circuit.peer_died()) {
+    // On hardware DISCONNECTED comes long before the retries run out, and programs count on that.
+    constexpr Duration head_start = 100ms;
+    deadline_ = give_up_at_ = std::min(give_up_at_, circuit.host.now() + head_start);
+    return;
+  }
   if (unacknowledged_ == unsent_psn_ || (circuit.is_lossless() && !troubled_)) return;
 
   const ibv_qp_attr& attributes = circuit.qp.attributes();
