@@ -27,9 +27,10 @@ inline Result<> verb_status(int status, std::string_view what) {
 /// The outcome of a verb that returns null with errno set.
 template <class T>
 Result<T*> verb_object(T* object, std::string_view what) {
-  if (object == nullptr) [[unlikely]]
-    return fail_errno(what);
-  return object;
+  if (object != nullptr) [[likely]]
+    return object;
+  if (errno == 0) errno = ENOMEM;  // Not every provider sets it.
+  return fail_errno(what);
 }
 
 /// Holds off pthread_cancel around system calls that must not be abandoned halfway.

@@ -161,9 +161,12 @@ TEST(Threads, AClientMayBeDestroyedWhileAnotherThreadTakesItsReply) {
     const Cancellable server_side = serve(peers.servers, [&](const rdma_cm_event& event) {
       if (event.event != RDMA_CM_EVENT_CONNECT_REQUEST) return;
       requests.push_back(event.id);
-      // Either call fails if the client has gone already.
+      // These fail if the client has gone already. On iWARP it cannot go without an answer.
       ibv_qp_init_attr attributes{.cap = {1, 1, 1, 1}, .qp_type = IBV_QPT_RC};
-      if (rdma_create_qp(event.id, nullptr, &attributes) == 0) rdma_accept(event.id, nullptr);
+      if (rdma_create_qp(event.id, nullptr, &attributes) != 0 ||
+          rdma_accept(event.id, nullptr) != 0) {
+        rdma_reject(event.id, nullptr, 0);
+      }
     });
     for (int round = 0; round < rounds / 2; ++round) {
       rdma_cm_id* client = peers.start_connecting();
@@ -215,9 +218,9 @@ TEST(Cancel, SynchronousCallsAreCancellationPoints) {
     const Cancellable connecting{[&] { rdma_connect(client, nullptr); }};
     server = expect_event(peers.servers, RDMA_CM_EVENT_CONNECT_REQUEST);
   }
+  EXPECT_EQ(rdma_destroy_id(server), 0);
   rdma_destroy_qp(client);
   EXPECT_EQ(rdma_destroy_id(client), 0);
-  EXPECT_EQ(rdma_destroy_id(server), 0);
 
   ASSERT_EQ(rdma_migrate_id(peers.listener, nullptr), 0);
   Cancellable{[&] { rdma_get_request(peers.listener, &server); }}.wait_until_asleep();
