@@ -19,8 +19,10 @@ Result<> Connection::reject(RejectReason reason, Bytes private_data, Time now) {
 }
 
 void Connection::send_rej(wire::Rej rej, Time now) {
-  // The peer has not heard of our ID until we have sent it something.
-  rej.local_id = state_ == State::req_received ? CommId{} : local_id_;
+  // As in Linux, a request for a closed port is given no ID.
+  const bool has_no_id =
+      state_ == State::req_received && rej.reason == RejectReason::invalid_service_id;
+  rej.local_id = has_no_id ? CommId{} : local_id_;
   rej.remote_id = remote_id_;
   rej.answered = is_in(State::req_received, State::mra_req_sent)   ? wire::Answered::req
                  : is_in(State::rep_received, State::mra_rep_sent) ? wire::Answered::rep
@@ -199,7 +201,14 @@ void Connection::release(Time now) {
     case State::mra_rep_received:
     case State::rep_received:
     case State::mra_rep_sent: send_rej({.reason = RejectReason::consumer}, now); break;
-    case State::established: send_dreq({}, now); [[fallthrough]];
+    case State::established:
+      // An XRC target belongs to its domain, and goes on serving other processes.
+      if (is_xrc() && passive_) {
+        finish(State::idle, now);
+        break;
+      }
+      send_dreq({}, now);
+      [[fallthrough]];
     case State::dreq_sent:
       // It stays to repeat its DREQ, but no longer waits for ever on a local peer.
       return manager_.agent_.expire_in(*send_, patience(our_timeout_).total(), now);

@@ -135,6 +135,7 @@ class Connection : public Timed {
   bool is_in(std::same_as<State> auto... states) const { return ((state_ == states) || ...); }
   bool is_half_open() const { return state_ >= State::req_received && state_ < State::established; }
   bool awaits_first_answer() const { return is_in(State::req_sent, State::sidr_req_sent); }
+  bool is_xrc() const { return transport_ == wire::CmTransport::extended; }
   bool is_peer(const mad::Address& from) const;
   bool duplicate(wire::CmAttribute message);
   Failure wrong_state(std::string_view action) const;

@@ -36,8 +36,8 @@ Offer stated_offer(const Message& message, wire::Ece ece) {
 }  // namespace
 
 Result<Connection*> Manager::connect(const mad::Address& to, const Request& request, Time now) {
-  if (request.transport != wire::CmTransport::rc && request.transport != wire::CmTransport::uc) {
-    return fail(EOPNOTSUPP, "only RC and UC QPs can be connected");
+  if (request.transport == wire::CmTransport::rd) {
+    return fail(EOPNOTSUPP, "reliable datagram QPs cannot be connected");
   }
   if (request.alternate && (request.alternate->pkey != request.path.pkey ||
                             request.alternate->mtu != request.path.mtu)) {
@@ -74,6 +74,12 @@ void Connection::send_req(const Request& request, wire::Req& req, Time now) {
   req.max_cm_retries = max_retries_;
   req.transport = transport_;
   req.retry_count = retry_count_;
+  if (is_xrc()) {
+    // Its initiator only sends and its target only receives, so half of the terms do not apply.
+    req.extended_transport = wire::extended_transport_xrc;
+    req.responder_resources = req.retry_count = req.rnr_retry_count = 0;
+    req.srq = false;
+  }
   req.mtu = path_.mtu;
   req.pkey = path_.pkey;
   state_path(req.primary, path_, ack_delay);
@@ -113,7 +119,8 @@ void Connection::take_req(const wire::MadHeader& header, const wire::Req& req, T
     release(now);
   };
   constexpr std::uint8_t largest_mtu = 5;
-  if (transport_ != wire::CmTransport::rc && transport_ != wire::CmTransport::uc) {
+  if (transport_ == wire::CmTransport::rd ||
+      (is_xrc() && req.extended_transport != wire::extended_transport_xrc)) {
     return refuse(wire::RejectReason::invalid_transport);
   }
   if (req.mtu == 0 || req.mtu > largest_mtu) return refuse(wire::RejectReason::invalid_mtu);
@@ -141,6 +148,12 @@ Result<> Connection::accept(const Offer& offer, Time now) {
   TRY(set_private_data(rep, offer.private_data));
   state_offer(rep, offer);
   rep.set_vendor_id(offer.ece.vendor_id);
+  if (is_xrc()) {
+    rep.eecn = raw(std::exchange(rep.qpn, {}));
+    rep.initiator_depth = 0;
+    rep.flow_control = false;
+    rep.srq = true;
+  }
   local_qpn_ = offer.qpn;
   receive_psn_ = offer.starting_psn;
   responder_resources_ = offer.responder_resources;
@@ -163,7 +176,7 @@ bool Connection::on(const Arrival& arrival, const wire::Rep& rep) {
 
   send_.reset();
   settle_on(arrival.from, rep.local_id);
-  remote_qpn_ = rep.qpn;
+  remote_qpn_ = is_xrc() ? Qpn{rep.eecn} : rep.qpn;
   send_psn_ = rep.starting_psn;
   responder_resources_ = rep.initiator_depth;
   initiator_depth_ = rep.responder_resources;
@@ -173,8 +186,9 @@ bool Connection::on(const Arrival& arrival, const wire::Rep& rep) {
   enter(State::rep_received);
 
   if (manager_.claim_remote_qpn(*this, arrival.now)) {
-    manager_.handler_.on_reply(*this, stated_offer(rep, {rep.vendor_id(), arrival.header.modifier}),
-                               arrival.now);
+    Offer offer = stated_offer(rep, {rep.vendor_id(), arrival.header.modifier});
+    offer.qpn = remote_qpn_;
+    manager_.handler_.on_reply(*this, offer, arrival.now);
   } else {
     const wire::Rej stale{.reason = wire::RejectReason::stale_connection};
     send_rej(stale, arrival.now);

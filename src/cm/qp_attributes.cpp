@@ -33,7 +33,9 @@ int set_alternate(ibv_qp_attr& attributes, const wire::PathRecord& path) {
 Result<int> Connection::qp_attributes(ibv_qp_attr& attributes) const {
   const bool is_open = state_ != State::idle && state_ <= State::established;
   const bool knows_peer = is_open && !is_in(State::req_sent, State::mra_req_received);
-  const bool reliable = transport_ == wire::CmTransport::rc;
+  const bool is_rc = transport_ == wire::CmTransport::rc;
+  const bool responds_reliably = is_rc || (is_xrc() && passive_);
+  const bool requests_reliably = is_rc || (is_xrc() && !passive_);
   const wire::PathRecord* alternate = owes_apr() ? &alternate_->proposed : alternate_path();
   int mask = IBV_QP_STATE;
 
@@ -53,7 +55,7 @@ Result<int> Connection::qp_attributes(ibv_qp_attr& attributes) const {
       attributes.path_mtu = static_cast<ibv_mtu>(path_.mtu);
       attributes.dest_qp_num = raw(remote_qpn_);
       attributes.rq_psn = receive_psn_.value();
-      if (reliable) {
+      if (responds_reliably) {
         mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
         attributes.max_dest_rd_atomic = responder_resources_;
         attributes.min_rnr_timer = 0;
@@ -71,11 +73,14 @@ Result<int> Connection::qp_attributes(ibv_qp_attr& attributes) const {
         }
       }
       attributes.sq_psn = send_psn_.value();
-      if (reliable) {
-        mask |= IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT;
+      if (requests_reliably) {
+        mask |= IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
         attributes.retry_cnt = retry_count_;
         attributes.rnr_retry = rnr_retry_count_;
         attributes.max_rd_atomic = initiator_depth_;
+      }
+      if (is_rc || is_xrc()) {
+        mask |= IBV_QP_TIMEOUT;
         attributes.timeout = ack_timeout_;
       }
       return mask | IBV_QP_SQ_PSN;

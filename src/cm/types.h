@@ -69,6 +69,7 @@ struct Request {
   std::uint64_t service_id = 0;
   wire::PathRecord path;
   std::optional<wire::PathRecord> alternate;
+  /// `extended` is XRC, from an initiator to a target.
   wire::CmTransport transport = wire::CmTransport::rc;
   Offer offer;
 };

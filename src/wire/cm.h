@@ -28,6 +28,8 @@ enum class CmAttribute : std::uint16_t {
 };
 
 enum class CmTransport : std::uint8_t { rc, uc, rd, extended };
+/// The only extended transport.
+inline constexpr std::uint8_t extended_transport_xrc = 1;
 
 /// The message that an MRA or a REJ answers. For an MRA, `other` is a LAP.
 enum class Answered : std::uint8_t { req, rep, other };
