@@ -66,7 +66,7 @@ std::optional<std::string> find_program(const std::string& name) {
   const std::string_view folders = setting({"PATH"}).value_or("/bin:/usr/bin");
   for (std::size_t start = 0; start <= folders.size();) {
     const std::size_t end = std::min(folders.find(':', start), folders.size());
-    const std::string path =
+    std::string path =
         fmt::format("{}/{}", end == start ? "." : folders.substr(start, end - start), name);
     start = end + 1;
     if (stat(path.c_str(), &status) != 0 || S_ISDIR(status.st_mode)) continue;

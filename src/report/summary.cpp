@@ -38,8 +38,10 @@ std::string Summary::outcomes() const {
 
 Duration Summary::percentile(unsigned percent) const {
   std::uint64_t seen = 0;
-  for (const auto& [time, count] : setup_times_)
-    if ((seen += count) * 100 >= set_up_ * percent) return time;
+  for (const auto& [time, count] : setup_times_) {
+    seen += count;
+    if (seen * 100 >= set_up_ * percent) return time;
+  }
   return {};
 }
 

@@ -41,8 +41,10 @@ std::string as_timestamp(Duration time) {
 std::string as_size(std::uint64_t bytes) {
   if (bytes < 10'000) return fmt::format("{} B", bytes);
   auto value = static_cast<double>(bytes);
-  for (const std::string_view unit : {"KiB", "MiB", "GiB"})
-    if ((value /= 1024) < 999.5) return three_figures(value, unit);
+  for (const std::string_view unit : {"KiB", "MiB", "GiB"}) {
+    value /= 1024;
+    if (value < 999.5) return three_figures(value, unit);
+  }
   return three_figures(value / 1024, "TiB");
 }
 

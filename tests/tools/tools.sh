@@ -22,11 +22,12 @@ check() {
 test_check_layers_accepts_a_lower_layer() {
   check 0 wire/ids.h '#include "base/result.h"'
   expect_no check .
+  expect_equal "$(echo src/*)" 'src/base src/engine src/layers src/wire'
 }
 
 test_check_layers_catches_a_higher_layer() {
   check 1 wire/ids.h '#include "engine/engine.h"'
-  expect check '^wire/ids.h:1:.*wire may include only'
+  expect check '^wire/ids.h:1:.*wire may include only: base.wire$'
   check 1 wire/ids.h '#include "../engine/engine.h"'
 }
 
