@@ -1,6 +1,6 @@
 #include "engine/keepalive.h"
 
-#include <map>
+#include <set>
 
 #include "base/clock.h"
 #include "base/duration.h"
@@ -32,28 +32,26 @@ Result<std::unique_ptr<Keepalive>> Keepalive::create(Engine& engine) {
 void Keepalive::run_round(Time time) {
   alarm_->ring_by(time + limit_ / rounds_per_limit);
   engine_.progress().serve();
-  // Our QPs whose peers are dead, by the peer's address and QP.
-  std::map<std::pair<Gid, Qpn>, Qpn> bereft;
+  std::set<std::pair<Gid, Qpn>> dead;
   engine_.device().for_each_qp([&](transport::Endpoint& endpoint) {
     const unsigned silent = endpoint.count_silent_round();
     if (silent >= first_probing_round) endpoint.probe();
-    if (silent > rounds_per_limit) bereft.emplace(endpoint.peer(), endpoint.number());
+    if (silent > rounds_per_limit) dead.insert(endpoint.peer());
   });
-  if (bereft.empty()) return;
+  if (dead.empty()) return;
 
   for (const cm::Record& record : engine_.udp_link()->ledger().records()) {
-    const auto qp = bereft.extract({record.address.remote_gid, record.remote_qpn});
-    if (!qp || record.state != cm::State::established) continue;
+    if (dead.erase({record.address.remote_gid, record.remote_qpn}) == 0 ||
+        record.state != cm::State::established)
+      continue;
     VERBENA_TRACE(trace::Topic::connection, "disconnecting: {} has been silent for {} ms",
                   to_string(record.address.remote_gid), limit_ / 1ms);
-    // The DREQ that its host would have sent, had only the program died.
-    engine_.connections().on_wire_message(
-        record.address,
-        wire::make_cm_mad(record.tid, wire::Dreq{record.remote_id, record.local_id, qp.mapped()}));
+    engine_.connections().with_agent(
+        [&](cma::Agent& agent) { agent.manager().peer_gone(record.local_id, time); });
   }
   // The rest were connected by hand.
   engine_.device().for_each_qp([&](transport::Endpoint& endpoint) {
-    if (bereft.contains(endpoint.peer())) endpoint.give_up_on_peer();
+    if (dead.contains(endpoint.peer())) endpoint.give_up_on_peer();
   });
 }
 

@@ -1,5 +1,7 @@
 #include "transport/congestion.h"
 
+#include <utility>
+
 namespace verbena::transport {
 
 Duration Congestion::retry_interval() const {
@@ -26,8 +28,10 @@ void Congestion::end_timing(Time now) {
   }
 }
 
-void Congestion::on_acknowledged(std::uint32_t packets) {
-  backoff_ = 0;
+void Congestion::on_acknowledged(std::uint32_t packets, bool overtook) {
+  // The longer wait stays until an answer comes within it.
+  if (probing_ && !overtook) return on_loss();
+  if (!std::exchange(probing_, false)) backoff_ = 0;
   if (window_ < threshold_) {
     window_ = std::min(window_ + packets, threshold_);
   } else if ((acknowledged_in_window_ += packets) >= window_) {
@@ -37,6 +41,7 @@ void Congestion::on_acknowledged(std::uint32_t packets) {
 }
 
 void Congestion::on_loss() {
+  probing_ = false;
   window_ = threshold_ = std::max(window_ / 2, smallest_window);
   // The answer to a packet that is sent twice says nothing of the round-trip time.
   timed_since_ = never;
@@ -44,8 +49,7 @@ void Congestion::on_loss() {
 
 void Congestion::on_timeout() {
   constexpr std::uint8_t most_doublings = 10;
-  if (backoff_ == 0) on_loss();
-  window_ = smallest_window;
+  probing_ = true;
   backoff_ = std::min<std::uint8_t>(backoff_ + 1, most_doublings);
 }
 

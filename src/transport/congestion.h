@@ -10,10 +10,13 @@ namespace verbena::transport {
 
 /// How much a requester may have in flight on a lossy path, and how long it waits for an answer:
 /// slow start, additive increase and multiplicative decrease, over a smoothed round-trip time.
+///
+/// A peer in software is often silent only because it is not running. So a timeout sends one packet
+/// again, as a probe, and the answer shows whether anything was lost.
 class Congestion {
  public:
   /// In packets.
-  std::uint32_t window() const { return window_; }
+  std::uint32_t window() const { return probing_ ? 1 : window_; }
   Duration retry_interval() const;
 
   bool is_timing() const { return timed_since_ != never; }
@@ -24,18 +27,21 @@ class Congestion {
   }
   void end_timing(Time now);
 
-  void on_acknowledged(std::uint32_t packets);
+  /// For each response that acknowledges anything. `overtook`: more than was sent again.
+  void on_acknowledged(std::uint32_t packets, bool overtook);
   void on_loss();
   void on_timeout();
 
  private:
-  static constexpr std::uint32_t smallest_window = 8, first_window = 32, largest_window = 1024;
-  static constexpr Duration first_interval = 4ms, shortest_interval = 1ms, longest_interval = 500ms;
+  static constexpr std::uint32_t smallest_window = 2, first_window = 32, largest_window = 1024;
+  static constexpr Duration first_interval = 10ms, shortest_interval = 1ms,
+                            longest_interval = 500ms;
 
   std::uint32_t window_ = first_window;
   std::uint32_t threshold_ = largest_window;
   std::uint32_t acknowledged_in_window_ = 0;
   std::uint8_t backoff_ = 0;
+  bool probing_ = false;
   Psn timed_psn_;
   Time timed_since_ = never;
   Duration smoothed_{}, deviation_{};

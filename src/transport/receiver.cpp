@@ -19,9 +19,20 @@ void Receiver::on_request(Circuit& circuit, const Packet& packet) {
     on_expected(circuit, packet);
   } else if (ahead < 0) {
     on_duplicate(circuit, packet.headers);
-  } else if (!std::exchange(gap_reported_, true)) {
+  } else {
+    on_early(packet.headers.bth.psn);
+  }
+}
+
+// A gap is reported once, and again if the requester has gone back and the packet is still missing.
+void Receiver::on_early(Psn psn) {
+  const bool went_back = last_early_ && psn.precedes(*last_early_);
+  if (!gap_reported_ || went_back) {
     acknowledgement_ = {expected_, wire::AckKind::nak, raw(wire::NakCode::psn_sequence)};
   }
+  // After an RNR NAK the requester is to wait, and must not be hurried.
+  if (!gap_reported_ || last_early_) last_early_ = psn;
+  gap_reported_ = true;
 }
 
 void Receiver::on_unreliable(Circuit& circuit, const Packet& packet) {
@@ -50,6 +61,7 @@ void Receiver::on_unreliable(Circuit& circuit, const Packet& packet) {
 }
 
 void Receiver::on_expected(Circuit& circuit, const Packet& packet) {
+  last_early_.reset();
   const wire::Headers& headers = packet.headers;
   const bool fetch = headers.has(wire::trait::read | wire::trait::atomic);
   const Verdict verdict =

@@ -47,6 +47,7 @@ class Receiver {
   };
 
   void on_unreliable(Circuit& circuit, const Packet& packet);
+  void on_early(Psn psn);
   void on_expected(Circuit& circuit, const Packet& packet);
   verbs::Verdict accept_fetch(Circuit& circuit, const wire::Headers& headers);
   void on_duplicate(Circuit& circuit, const wire::Headers& headers);
@@ -62,6 +63,8 @@ class Receiver {
   std::uint32_t messages_ = 0;
   /// The requester has been told to go back, so the packets still in flight are dropped quietly.
   bool gap_reported_ = false;
+  /// The latest packet from beyond a gap that loss has made.
+  std::optional<Psn> last_early_;
   std::optional<Acknowledgement> acknowledgement_;
   /// The latest, oldest first. Allocated by the first.
   boost::circular_buffer<Fetch> fetches_;

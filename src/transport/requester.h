@@ -38,12 +38,13 @@ class Requester {
   Step fail_in_turn(Circuit& circuit, ibv_wc_status status);
   void fail(Circuit& circuit, ibv_wc_status status);
 
+  bool take_response(Circuit& circuit, const Packet& packet);
   bool acknowledge_before(Circuit& circuit, Psn end);
   void acknowledge(Circuit& circuit, std::uint32_t packets);
   void on_fetched(Circuit& circuit, const Packet& packet);
   void on_nak(Circuit& circuit, wire::NakCode code);
   void on_not_ready(Circuit& circuit, std::uint8_t timer);
-  void recover(Circuit& circuit);
+  void recover(Circuit& circuit, const wire::Headers& sign);
   void rewind(Circuit& circuit);
   void watch_for_silence(Circuit& circuit);
   void give_up(Circuit& circuit);
@@ -52,6 +53,8 @@ class Requester {
   std::uint32_t current_ = 0, started_ = 0;
   /// The oldest packet not acknowledged, the next to send, and the first never sent.
   Psn unacknowledged_, send_psn_, unsent_psn_;
+  /// Of the latest response that showed a loss.
+  Psn last_sign_;
   /// Where each read or atomic request in flight ends. Allocated by the first.
   boost::circular_buffer<Psn> fetch_ends_;
 

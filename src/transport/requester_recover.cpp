@@ -35,14 +35,29 @@ void Requester::on_response(Circuit& circuit, const Packet& packet) {
     return;
   }
 
+  const Psn before = unacknowledged_;
+  const std::uint32_t sent_since = distance(before, send_psn_);
+  const bool is_loss = take_response(circuit, packet);
+  if (!circuit.is_lossless() && unacknowledged_ != before) {
+    const std::uint32_t packets = distance(before, unacknowledged_);
+    congestion_.on_acknowledged(packets, packets > sent_since);
+    if (congestion_.ends_timing(unacknowledged_)) congestion_.end_timing(circuit.host.now());
+  }
+  if (is_loss) recover(circuit, headers);
+}
+
+// True if the response shows that a packet was lost.
+bool Requester::take_response(Circuit& circuit, const Packet& packet) {
+  const wire::Headers& headers = packet.headers;
+  const Psn psn = headers.bth.psn;
   const bool fetched = headers.has(wire::trait::read | wire::trait::atomic);
+  const bool nak = !fetched && headers.aeth.kind == wire::AckKind::nak;
+  const bool fatal = nak && headers.aeth.detail != raw(wire::NakCode::psn_sequence);
   const bool plain_ack = !fetched && headers.aeth.kind == wire::AckKind::ack;
   if (!acknowledge_before(circuit, plain_ack ? psn + 1 : psn)) {
     // The responder has got past a read or an atomic whose answer is missing, or has given up on
     // it.
-    const bool fatal = !fetched && headers.aeth.kind == wire::AckKind::nak &&
-                       headers.aeth.detail != raw(wire::NakCode::psn_sequence);
-    if (!fatal) return recover(circuit);
+    if (!fatal) return true;
     while (distance(circuit.qp.sends().front().first_psn, psn) >=
            circuit.qp.sends().front().packets) {
       circuit.qp.complete_send(IBV_WC_WR_FLUSH_ERR);
@@ -52,9 +67,10 @@ void Requester::on_response(Circuit& circuit, const Packet& packet) {
     on_fetched(circuit, packet);
   } else if (headers.aeth.kind == wire::AckKind::receiver_not_ready) {
     on_not_ready(circuit, headers.aeth.detail);
-  } else if (headers.aeth.kind == wire::AckKind::nak) {
+  } else if (fatal) {
     on_nak(circuit, static_cast<wire::NakCode>(headers.aeth.detail));
   }
+  return nak && !fatal;
 }
 
 // False if it had to stop at a request that only its own response can complete.
@@ -83,9 +99,6 @@ void Requester::acknowledge(Circuit& circuit, std::uint32_t packets) {
   not_ready_retries_ = not_ready_probes_ = 0;
   deadline_ = give_up_at_ = never;
   not_ready_until_ = {};
-  if (circuit.is_lossless()) return;
-  congestion_.on_acknowledged(packets);
-  if (congestion_.ends_timing(unacknowledged_)) congestion_.end_timing(circuit.host.now());
 }
 
 void Requester::on_fetched(Circuit& circuit, const Packet& packet) {
@@ -115,7 +128,7 @@ void Requester::on_nak(Circuit& circuit, wire::NakCode code) {
     fail(circuit, status);
   };
   switch (code) {
-    case wire::NakCode::psn_sequence: return recover(circuit);
+    case wire::NakCode::psn_sequence: return;
     case wire::NakCode::invalid_request:
       return refused(IBV_WC_REM_INV_REQ_ERR,
                      "found the request invalid: its receive is too short, its access flags "
@@ -157,10 +170,16 @@ void Requester::on_not_ready(Circuit& circuit, std::uint8_t timer) {
   rewind(circuit);
 }
 
-void Requester::recover(Circuit& circuit) {
+void Requester::recover(Circuit& circuit, const wire::Headers& sign) {
   troubled_ = true;
-  if (std::exchange(recovering_, true)) return;
+  // The responses behind one lost packet keep rising. A step back, or another NAK, comes from the
+  // repeat, which has lost it too.
+  const bool stepped_back = sign.bth.psn.precedes(std::exchange(last_sign_, sign.bth.psn));
+  const bool fetched = sign.has(wire::trait::read | wire::trait::atomic);
+  const bool lost_again = fetched ? stepped_back : sign.aeth.kind == wire::AckKind::nak;
+  if (std::exchange(recovering_, true) && !lost_again) return;
   congestion_.on_loss();
+  deadline_ = never;
   rewind(circuit);
 }
 
@@ -190,8 +209,10 @@ void Requester::watch_for_silence(Circuit& circuit) {
   const Time now = circuit.host.now();
   if (give_up_at_ == never && attributes.timeout != 0) give_up_at_ = now + patience(attributes);
   // Retries come sooner and more often than the attributes say, but end no sooner.
-  deadline_ = attributes.retry_cnt == 0 ? give_up_at_
-                                        : std::min(give_up_at_, now + congestion_.retry_interval());
+  constexpr int fewest_tries = 32;
+  Duration interval = congestion_.retry_interval();
+  if (attributes.timeout != 0) interval = std::min(interval, patience(attributes) / fewest_tries);
+  deadline_ = attributes.retry_cnt == 0 ? give_up_at_ : std::min(give_up_at_, now + interval);
 }
 
 void Requester::on_timer(Circuit& circuit, Time now) {

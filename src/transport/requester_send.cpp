@@ -11,11 +11,16 @@ namespace {
 constexpr std::uint32_t lossless_window = 1U << 20;
 
 // A responder sends all of a read at once. On a lossy path a long one is therefore asked for in
-// pieces of this many packets, which brings it under the congestion window.
-constexpr std::uint32_t packets_per_read = 32;
+// pieces, which brings it under the congestion window. A repeated request must lie within the one
+// that it repeats, so pieces are aligned powers of two, and repeats take the smallest.
+std::uint32_t packets_per_read(std::uint32_t window, bool repeat) {
+  constexpr std::uint32_t fewest = 2, most = 256;
+  return repeat ? fewest : std::clamp(std::bit_floor(window / 2), fewest, most);
+}
 
-// On a lossy path, so that acknowledgements keep the window open during a long message.
-constexpr std::uint32_t packets_per_ack = 16;
+// On a lossy path, so that acknowledgements keep the window open during a long message, even if one
+// of them is lost.
+std::uint32_t packets_per_ack(std::uint32_t window) { return std::clamp(window / 2, 1U, 16U); }
 
 ibv_wc_status check_length(Circuit& circuit, const verbs::SendWork& work) {
   const bool datagram = circuit.qp.type() == IBV_QPT_UD;
@@ -119,7 +124,7 @@ Requester::Step Requester::send_data(Circuit& circuit, verbs::SendWork& work) {
   if (circuit.is_reliable()) {
     headers.bth.ack_request =
         last || (!circuit.is_lossless() &&
-                 ((index + 1) % packets_per_ack == 0 ||
+                 ((index + 1) % packets_per_ack(congestion_.window()) == 0 ||
                   distance(unacknowledged_, send_psn_) + 1 >= congestion_.window()));
   } else if (circuit.qp.type() == IBV_QPT_UD) {
     // A Q_Key with its top bit set stands for the QP's own.
@@ -150,7 +155,9 @@ Requester::Step Requester::send_fetch(Circuit& circuit, verbs::SendWork& work) {
     headers.atomic = {work.remote_address, work.rkey, work.swap_or_add, work.compare};
   } else {
     // Pieces end at fixed places, since a repeated request must lie within the one it repeats.
-    const std::uint32_t piece = circuit.is_lossless() ? lossless_window : packets_per_read;
+    const std::uint32_t piece =
+        circuit.is_lossless() ? lossless_window
+                              : packets_per_read(congestion_.window(), send_psn_ != unsent_psn_);
     const std::uint32_t index = distance(work.first_psn, send_psn_);
     const std::uint32_t offset = index * circuit.segment_size();
     packets = std::min(work.packets - index, piece - index % piece);

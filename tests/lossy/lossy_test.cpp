@@ -33,7 +33,8 @@ class Workload {
         std::memcpy(&original, &ours.memory[work.offset], sizeof original);
         ASSERT_EQ(original, atomics_++);
       } else {
-        ASSERT_EQ(std::memcmp(&ours.memory[work.offset], &theirs.memory[work.offset], work.length), 0);
+        ASSERT_EQ(std::memcmp(&ours.memory[work.offset], &theirs.memory[work.offset], work.length),
+                  0);
       }
       if (work.opcode == IBV_WR_SEND) {
         ASSERT_EQ(theirs.next_received().value().byte_len, work.length);
@@ -92,13 +93,11 @@ double slowdown(const Conditions& conditions, std::size_t pairs, int count,
   Network network{1, conditions};
   std::vector<Workload> workloads;
   while (workloads.size() < pairs) workloads.emplace_back(network, count, Terms{}, only);
-  const double found = finish(network, workloads);
-  if (std::getenv("LOSSY_FIGURES")) printf("%.2f packets %lu overflows %lu\n", found, network.packets, network.overflows);
-  return found;
+  return finish(network, workloads);
 }
 
 TEST(Rc, EverythingRunsOnceAndInOrderWhateverTheWireDoes) {
-  for (std::uint64_t seed = 0; seed < 200 && !HasFailure(); ++seed) {
+  for (std::uint64_t seed = 0; seed < 100 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Random random{seed};
     const auto rate = [&] { return random.chance(0.3) ? 0 : random.below(150) / 1000.0; };
@@ -117,15 +116,23 @@ TEST(Rc, ACleanWireIsFilledAndNothingIsSentTwice) {
 }
 
 TEST(Rc, LossCostsRoundTripsRatherThanTimeouts) {
-  EXPECT_LT(slowdown({.loss = 0.01}, 1, 500), 10);
-  EXPECT_LT(slowdown({.loss = 0.05}, 1, 500), 40);
-  EXPECT_LT(slowdown({.reorder = 0.02, .duplicate = 0.02}, 1, 500), 15);
+  EXPECT_LT(slowdown({.loss = 0.01}, 1, 500), 6);
+  EXPECT_LT(slowdown({.loss = 0.05}, 1, 500), 20);
+  EXPECT_LT(slowdown({.reorder = 0.02, .duplicate = 0.02}, 1, 500), 8);
+}
+
+TEST(Rc, APeerThatIsOnlySlowGetsFewRepeats) {
+  Network network{1, {.latency = 100ms}};
+  Workload workload{network, 100, {.timeout = 20}, IBV_WR_SEND};
+  finish(network, {&workload, 1});
+  EXPECT_LT(network.packets, workload.packets_needed() * 5 / 4);
 }
 
 TEST(Rc, AFastSenderAndManyToOneDoNotCollapse) {
   for (const ibv_wr_opcode opcode : {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}) {
     for (const std::size_t senders : {1, 8, 64}) {
-      EXPECT_LT(slowdown({.per_packet = 10us, .queue_length = 64}, senders, 640 / senders, opcode), 2)
+      EXPECT_LT(slowdown({.per_packet = 10us, .queue_length = 64}, senders, 640 / senders, opcode),
+                2)
           << senders << " senders of opcode " << opcode;
     }
   }

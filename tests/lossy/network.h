@@ -2,8 +2,9 @@
 
 // QPs joined by a seeded, faulty network, in virtual time.
 
+#include <gtest/gtest.h>
+
 #include <functional>
-#include <list>
 #include <map>
 
 #include "transport/endpoint.h"
@@ -33,7 +34,7 @@ class Side final : verbs::CompletionQueue::Observer {
       : keys_(Random{raw(number)}),
         endpoint({.cap = {256, 256, 1, 1}, .qp_type = type, .sq_sig_all = 1},
                  {keys_, domain_, sent_, received_, nullptr, *this}, number, host) {
-    keys_.add(region).value();
+    EXPECT_TRUE(keys_.add(region));
   }
 
   void post(ibv_wr_opcode opcode, std::uint32_t offset, std::uint32_t length, const Side& peer) {
@@ -41,12 +42,12 @@ class Side final : verbs::CompletionQueue::Observer {
     ibv_send_wr request{.wr_id = offset, .sg_list = &entry, .num_sge = 1, .opcode = opcode};
     request.wr.rdma = {offset, peer.region.key};
     if (opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) request.wr.atomic = {0, 1, 0, peer.region.key};
-    endpoint.post_send(request).value();
+    EXPECT_TRUE(endpoint.post_send(request));
     endpoint.advance();
   }
   void post_receive(std::uint32_t offset, std::uint32_t length) {
     ibv_sge entry{offset, length, region.key};
-    endpoint.post_receive({.wr_id = offset, .sg_list = &entry, .num_sge = 1}).value();
+    EXPECT_TRUE(endpoint.post_receive({.wr_id = offset, .sg_list = &entry, .num_sge = 1}));
   }
   std::optional<ibv_wc> next_sent() { return next_of(sent_); }
   std::optional<ibv_wc> next_received() { return next_of(received_); }
