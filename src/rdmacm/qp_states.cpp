@@ -11,30 +11,42 @@ Result<> modify_qp(Id& id, ibv_qp_attr& attributes, int mask) {
   return verb_status(ibv_modify_qp(id.qp, &attributes, mask), "ibv_modify_qp");
 }
 
-// Moves the QP with the back end's attributes, after `adjust` has seen them.
-Result<> advance_qp(const LockedId& id, ibv_qp_state state,
-                    std::invocable<ibv_qp_attr&> auto adjust) {
-  ibv_qp_attr attributes{.qp_state = state};
-  const int mask = TRY(id.backend().init_qp_attr(id->handle, attributes));
-  adjust(attributes);
-  return modify_qp(*id, attributes, mask);
+struct QpMove {
+  ibv_qp_attr attributes;
+  int mask;
+};
+
+Result<QpMove> plan_move(const LockedId& id, ibv_qp_state state) {
+  QpMove move{{.qp_state = state}};
+  move.mask = TRY(id.backend().init_qp_attr(id->handle, move.attributes));
+  return move;
 }
 
-constexpr auto unadjusted = [](ibv_qp_attr&) {};
+Result<> make_move(Id& id, QpMove move) { return modify_qp(id, move.attributes, move.mask); }
 
 // RDMA_MAX_RESP_RES and RDMA_MAX_INIT_DEPTH leave the limits to the back end.
 Result<> start_qp(const LockedId& id, std::uint8_t responder_resources,
                   std::uint8_t initiator_depth) {
-  // INIT again: only now are the access rights known.
-  TRY(advance_qp(id, IBV_QPS_INIT, unadjusted));
-  TRY(advance_qp(id, IBV_QPS_RTR, [&](ibv_qp_attr& attributes) {
-    if (responder_resources != RDMA_MAX_RESP_RES) {
-      attributes.max_dest_rd_atomic = responder_resources;
-    }
-  }));
-  return advance_qp(id, IBV_QPS_RTS, [&](ibv_qp_attr& attributes) {
-    if (initiator_depth != RDMA_MAX_INIT_DEPTH) attributes.max_rd_atomic = initiator_depth;
-  });
+  // Only now are the access rights known. On the IB transport they may ride on the move from INIT
+  // to RTR, which saves a command to the adapter.
+  const QpMove init = TRY(plan_move(id, IBV_QPS_INIT));
+  const bool rides = id->qp->state == IBV_QPS_INIT && id->device->has_ib_transport();
+  if (!rides) TRY(make_move(*id, init));
+
+  QpMove receive = TRY(plan_move(id, IBV_QPS_RTR));
+  if (rides) {
+    receive.attributes.qp_access_flags = init.attributes.qp_access_flags;
+    receive.attributes.pkey_index = init.attributes.pkey_index;
+    receive.mask |= init.mask & (IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX);
+  }
+  if (responder_resources != RDMA_MAX_RESP_RES) {
+    receive.attributes.max_dest_rd_atomic = responder_resources;
+  }
+  TRY(make_move(*id, receive));
+
+  QpMove send = TRY(plan_move(id, IBV_QPS_RTS));
+  if (initiator_depth != RDMA_MAX_INIT_DEPTH) send.attributes.max_rd_atomic = initiator_depth;
+  return make_move(*id, send);
 }
 
 // Reads the options that the provider has chosen for the QP.
@@ -78,7 +90,7 @@ Result<> prepare_new_qp(const LockedId& id) {
   id->local_ece = {};
   TRY(read_ece(*id));
   if (peer_offers) TRY(offer_ece(*id));
-  TRY(advance_qp(id, IBV_QPS_INIT, unadjusted));
+  TRY(make_move(*id, TRY(plan_move(id, IBV_QPS_INIT))));
   if (id->is_datagram()) {
     TRY(set_qp_state(*id, IBV_QPS_RTR));
     ibv_qp_attr sending{.qp_state = IBV_QPS_RTS, .sq_psn = 0};
