@@ -98,7 +98,7 @@ class Agent final : private cm::Handler {
   Result<> set_id_option(Id& id, int name, Bytes value);
 
   // resolution.cpp
-  Ticket ask(Id& id, State state);
+  Ticket new_ticket(Id& id);
   Id* asker(Ticket ticket, State state) const;
   static Result<> set_paths(Id& id, Bytes value);
 

@@ -11,8 +11,13 @@ Query Agent::query(const Id& id, Query wanted, Route& route) const {
   id.source.store(route.address.src_addr);
   id.destination.store(route.address.dst_addr);
   if (id.attachment) {
-    route.address.addr.ibaddr = {to_ibv(id.attachment->gid), to_ibv(id.neighbour.gid),
-                                 htobe16(raw(id.attachment->pkey))};
+    // On RoCE the kernel derives the peer's GID from its address, and has a P_Key only for
+    // loopback.
+    const bool is_roce = id.attachment->device != 0;
+    const Pkey pkey = is_roce && !id.source.is_loopback() ? Pkey{} : id.attachment->pkey;
+    route.address.addr.ibaddr = {to_ibv(id.attachment->gid),
+                                 to_ibv(is_roce ? id.destination.host : id.neighbour.gid),
+                                 htobe16(raw(pkey))};
     route.node_guid = htobe64(raw(config_.cm.ca_guid));
     route.device_index = config_.device_index;
     route.port = config_.port;

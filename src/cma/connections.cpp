@@ -132,7 +132,11 @@ Result<> Agent::reject(Id& id, std::uint8_t reason, Bytes private_data, Time now
 
 Result<> Agent::notify(Id& id, ibv_event_type event) {
   cm::Connection* connection = TRY(connection_of(id));
-  if (event == IBV_EVENT_PATH_MIG) return connection->migrate();
+  if (event == IBV_EVENT_PATH_MIG) {
+    const bool has_one_path =
+        connection->state() == cm::State::established && !connection->alternate_path();
+    return has_one_path ? Result<>{} : connection->migrate();
+  }
   if (event != IBV_EVENT_COMM_EST)
     return fail(EINVAL, "the CM has no use for the asynchronous event {}", raw(event));
   TRY(connection->establish());

@@ -36,6 +36,23 @@ wire::PathRecord proposed_path(const Id& id) {
                                           : roce_packet_lifetime};
 }
 
+Answer<Resolution> ask_for_address(Resolver& resolver, Ticket ticket, const SocketAddress& from,
+                                   SocketAddress to, Duration timeout) {
+  if (from.family != to.family) {
+    return fail(EINVAL, "{} and {} are of different address families", to_string(from),
+                to_string(to));
+  }
+  // As for a socket, the wildcard means this host.
+  if (to.is_wildcard())
+    to.host = from.is_wildcard() ? Address::loopback(to.family).host : from.host;
+  return resolver.resolve_address(ticket, from, to, timeout);
+}
+
+void take_source(Address& source, const Resolution& resolution) {
+  source.host = resolution.source;
+  source.scope = source.is_link_local() ? resolution.attachment.device : 0;
+}
+
 void explain_late_failure(const Id& id, const char* what, const Error& error) {
   if (error.ours) trace::tell_user(error.why);
   VERBENA_TRACE(trace::Topic::connection, "no {} for {}: {}", what, to_string(id.destination),
@@ -44,8 +61,7 @@ void explain_late_failure(const Id& id, const char* what, const Error& error) {
 
 }  // namespace
 
-Ticket Agent::ask(Id& id, State state) {
-  id.state = state;
+Ticket Agent::new_ticket(Id& id) {
   id.serial = ++last_serial_;
   return {raw(id.handle), id.serial};
 }
@@ -57,32 +73,33 @@ Id* Agent::asker(Ticket ticket, State state) const {
 
 Result<> Agent::resolve_address(Id& id, const sockaddr* source, const sockaddr& destination,
                                 Duration timeout) {
-  SocketAddress to = TRY(SocketAddress::from(destination));
+  const SocketAddress to = TRY(SocketAddress::from(destination));
   SocketAddress from{Address::wildcard(to.family)};
   from.scope = to.scope;
   from.pkey = to.pkey;
   if (source && source->sa_family != AF_UNSPEC) from = TRY(SocketAddress::from(*source));
 
-  if (id.state == State::idle) TRY(claim_port(id, from, to));
-  if (id.state != State::bound) return wrong_state(id, "an ID that is new or only bound");
-  if (id.source.family != to.family) {
-    return fail(EINVAL, "{} and {} are of different address families", to_string(id.source),
-                to_string(to));
+  if (id.state == State::bound) {
+    from = id.source;
+  } else if (id.state != State::idle) {
+    return wrong_state(id, "an ID that is new or only bound");
+  }
+
+  const Ticket ticket = new_ticket(id);
+  const Answer<Resolution> resolution = ask_for_address(resolver_, ticket, from, to, timeout);
+  if (id.state == State::idle) {
+    // An ephemeral port is held on the one address that will use it.
+    if (resolution && *resolution && from.port == 0) take_source(from, **resolution);
+    TRY(claim_port(id, from, to));
   }
   id.destination = to;
-
-  // As for a socket, the wildcard means this host.
-  if (to.is_wildcard())
-    to.host = id.attachment ? id.source.host : Address::loopback(to.family).host;
-  const Ticket ticket = ask(id, State::resolving_address);
-  const Answer<Resolution> resolution = resolver_.resolve_address(ticket, id.source, to, timeout);
-  if (!resolution) return {};
-  // The kernel fails the call if there is no route, but looks for the route's RDMA device later.
-  if (!*resolution && resolution->error().code != ENODEV) {
-    id.state = State::bound;
-    return Failure{resolution->error()};
+  if (resolution && !*resolution) {
+    // The kernel fails the call for want of a route, but seeks an IP route's RDMA device later.
+    const Error& error = resolution->error();
+    if (error.code != ENODEV || to.family == Family::ib) return Failure{error};
   }
-  answer(ticket, *resolution);
+  id.state = State::resolving_address;
+  if (resolution) answer(ticket, *resolution);
   return {};
 }
 
@@ -100,8 +117,7 @@ void Agent::answer(Ticket ticket, const Result<Resolution>& resolution) {
 
   if (!id->attachment) {
     id->attachment = resolution->attachment;
-    id->source.host = resolution->source;
-    id->source.scope = id->source.is_link_local() ? id->attachment->device : 0;
+    take_source(id->source, *resolution);
   }
   id->neighbour = resolution->neighbour;
   id->state = State::address_resolved;
@@ -111,14 +127,11 @@ void Agent::answer(Ticket ticket, const Result<Resolution>& resolution) {
 Result<> Agent::resolve_route(Id& id, Duration timeout) {
   if (id.state != State::address_resolved) return wrong_state(id, "a resolved address");
   if (timeout == 0s) return fail(EINVAL, "the timeout must not be zero");
-  const Ticket ticket = ask(id, State::resolving_route);
+  const Ticket ticket = new_ticket(id);
   const Answer<Paths> paths = resolver_.resolve_route(ticket, proposed_path(id), timeout);
-  if (!paths) return {};
-  if (!*paths) {
-    id.state = State::address_resolved;
-    return Failure{paths->error()};
-  }
-  answer(ticket, *paths);
+  if (paths && !*paths) return Failure{paths->error()};
+  id.state = State::resolving_route;
+  if (paths) answer(ticket, *paths);
   return {};
 }
 

@@ -54,7 +54,9 @@ cma::Answer<cma::Resolution> RoceResolver::resolve_address(cma::Ticket /*ticket*
                                                            const cma::SocketAddress& source,
                                                            const cma::SocketAddress& destination,
                                                            Duration /*timeout*/) {
-  return route(source, destination);
+  Result<cma::Resolution> found = route(source, destination);
+  if (!found && destination.family == cma::Family::ib) found.error().code = ENODEV;
+  return found;
 }
 
 mad::Peer RoceResolver::local_listener(const cma::ListenerQuery& query) {

@@ -112,10 +112,12 @@ Result<std::unique_ptr<Interfaces::Table>> Interfaces::read_table() {
     });
   };
   std::vector<LocalAddress>& addresses = table->by_gid;
-  for (const auto& [gid, index] : assigned) {
+  for (const auto& [gid, index, secondary] : assigned) {
     const Device* device = table->device(index);
     if (!device) continue;
-    const LocalAddress address{gid, *device, 0, is_exposed(*device, gid)};
+    LocalAddress address{gid, *device, 0, is_exposed(*device, gid)};
+    if (secondary)
+      address.primary = read_route(gid, {}, 0).value_or(KernelRoute{}).preferred_source;
     if (std::ranges::find(addresses, address) == addresses.end()) addresses.push_back(address);
   }
   if (addresses.size() > gid_table_size) {
@@ -211,15 +213,20 @@ Result<Route> Interfaces::route(const Gid& destination, const Gid& source, int s
     }
     if (destination.is_link_local() && scope == 0) scope = from->device.index;
   }
-  if (const auto local = find(destination, destination.is_link_local() ? scope : 0))
+  if (const auto local = find(destination, destination.is_link_local() ? scope : 0)) {
+    if (!from && !local->primary.is_zero()) from = find(local->primary);
     return Route{from.value_or(*local), true, active_mtu(), default_hop_limit};
+  }
 
   const auto needs_option = [&](std::string_view device) {
     return fail_setup(ENODEV, "{} is on another host; to reach it, run with --network {}",
                       to_string(destination), device);
   };
   const Result<KernelRoute> kernel = read_route(destination, source, scope);
-  if (!kernel && !network_enabled() && !destination.is_multicast()) return needs_option("IFACE");
+  if (!kernel && !network_enabled() && !destination.is_multicast()) {
+    return fail_setup(ENETUNREACH, "no route leads to {}, and other hosts need --network IFACE",
+                      to_string(destination));
+  }
   if (!kernel) return Failure{kernel.error()};
   if (!from) {
     const Gid& preferred = kernel->preferred_source;

@@ -36,6 +36,8 @@ struct LocalAddress {
   std::uint8_t gid_index = 0;
   /// --network names this address or its device, so other hosts may be reached through it.
   bool exposed = false;
+  /// For a secondary IPv4 address, the source that the kernel prefers towards it. Otherwise zero.
+  Gid primary;
   bool operator==(const LocalAddress&) const = default;
 };
 
@@ -85,7 +87,7 @@ class Interfaces {
   bool network_enabled() const { return !exposed_.empty(); }
 
   /// Follows the routing table. A zero `source` leaves the choice to it. `scope` is the device of a
-  /// link-local or bound address, or 0. A local destination is its own source unless one is given.
+  /// link-local or bound address, or 0. A local destination needs no system call.
   /// A route through an address that is not exposed fails with a message that names --network.
   Result<Route> route(const Gid& destination, const Gid& source = {}, int scope = 0) const;
 

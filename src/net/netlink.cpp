@@ -127,8 +127,10 @@ Result<std::vector<AssignedAddress>> read_addresses() {
     // On a point-to-point link, IFA_ADDRESS is the far end.
     const Bytes list = after(body, sizeof address);
     const Bytes local = attribute(list, IFA_LOCAL);
-    addresses.push_back({address_in(local.empty() ? attribute(list, IFA_ADDRESS) : local),
-                         static_cast<int>(address.ifa_index)});
+    addresses.push_back(
+        {address_in(local.empty() ? attribute(list, IFA_ADDRESS) : local),
+         static_cast<int>(address.ifa_index),
+         address.ifa_family == AF_INET && (address.ifa_flags & IFA_F_SECONDARY) != 0});
   }));
   return addresses;
 }

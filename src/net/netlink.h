@@ -11,6 +11,7 @@ namespace verbena::net {
 struct AssignedAddress {
   Gid gid;
   int device = 0;
+  bool secondary = false;
 };
 
 struct KernelRoute {
