@@ -84,7 +84,10 @@ Result<> Device::modify(Qp& qp, const ibv_qp_attr& wanted, int mask) {
   const verbs::Route route =
       (mask & IBV_QP_AV) != 0 ? TRY(route_of(wanted.ah_attr)) : verbs::Route{};
   if ((mask & IBV_QP_ALT_PATH) != 0) TRY(route_of(wanted.alt_ah_attr));
-  endpoint->modify(wanted, mask, route);
+  ibv_qp_attr effective = wanted;
+  effective.ah_attr.grh.hop_limit = route.global.hop_limit;
+  effective.dest_qp_num &= 0xff'ffff;  // Adapters drop the high bits.
+  endpoint->modify(effective, mask, route);
   return {};
 }
 
@@ -102,20 +105,24 @@ Result<verbs::Route> Device::route_of(const ibv_ah_attr& address) {
   if (!source) return fail(ENODATA, "entry {} of the GID table is empty", address.grh.sgid_index);
   const Gid destination = Gid::from_bytes(address.grh.dgid.raw);
   if (destination.is_zero()) return fail(EINVAL, "the destination GID is zero");
+  // As on the kernel, the route decides a unicast hop limit: programs commonly ask for 1.
+  std::uint8_t hop_limit = address.grh.hop_limit;
   if (!destination.is_multicast()) {
+    hop_limit = net::default_hop_limit;
     if (destination.is_ipv4() != source->gid.is_ipv4()) {
       return fail(EINVAL, "the source GID {} and the destination {} are of different IP versions",
                   to_string(source->gid), to_string(destination));
     }
     if (!engine_.interfaces().is_local(destination)) {
-      TRY(engine_.interfaces().route(destination, source->gid, source->device.index));
+      hop_limit =
+          TRY(engine_.interfaces().route(destination, source->gid, source->device.index)).hop_limit;
     }
   }
   return verbs::Route{.global = {.source = source->gid,
                                  .destination = destination,
                                  .flow_label = address.grh.flow_label,
                                  .traffic_class = address.grh.traffic_class,
-                                 .hop_limit = address.grh.hop_limit},
+                                 .hop_limit = hop_limit},
                       .device = source->device.index,
                       .service_level = address.sl};
 }
@@ -123,7 +130,9 @@ Result<verbs::Route> Device::route_of(const ibv_ah_attr& address) {
 std::shared_ptr<transport::Path> Device::path_to(const verbs::Route& route, Qpn destination,
                                                  unsigned lane) {
   const Gid& gid = route.global.destination;
-  const auto network = [&] { return engine_.udp_link() ? engine_.udp_link()->path(lane) : nullptr; };
+  const auto network = [&] {
+    return engine_.udp_link() ? engine_.udp_link()->path(lane) : nullptr;
+  };
   if (gid.is_multicast()) {
     if (destination != multicast_qpn) return nullptr;
     return std::make_shared<MulticastPath>(engine_.node(), engine_.local_links(), lane, network());

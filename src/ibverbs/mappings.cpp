@@ -27,8 +27,10 @@ Result<> check_mapped(const void* start, std::size_t length, bool writable) {
   static const auto page_size = static_cast<std::uintptr_t>(getpagesize());
   const std::uintptr_t first = reinterpret_cast<std::uintptr_t>(start) / page_size * page_size;
   const std::uintptr_t end = reinterpret_cast<std::uintptr_t>(start) + length;
+  // The kernel refuses only the empty regions that touch no page.
+  if (end == first) return fail(EINVAL, "the length is 0");
   const int advice = writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
-  if (length == 0 || madvise(reinterpret_cast<void*>(first), end - first, advice) == 0) return {};
+  if (madvise(reinterpret_cast<void*>(first), end - first, advice) == 0) return {};
   // EINVAL is the answer both to missing rights, and from kernels before 5.14.
   if (errno == EINVAL && listed_in_maps(first, end, writable)) return {};
   return fail(EFAULT, "the {} bytes at {} are not all mapped and {}", length, start,

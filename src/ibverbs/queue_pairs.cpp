@@ -30,6 +30,10 @@ Result<ibv_qp*> create_qp(ibv_pd* pd, ibv_qp_init_attr* init) {
   if (init->send_cq == nullptr || init->recv_cq == nullptr) {
     return fail(EINVAL, "a QP needs both a send_cq and a recv_cq");
   }
+  if (init->send_cq->context != pd->context || init->recv_cq->context != pd->context ||
+      (init->srq != nullptr && init->srq->context != pd->context)) {
+    return fail(ENOENT, "the QP's queues and its protection domain come from different contexts");
+  }
   auto qp = std::make_unique<QueuePair>(ours(pd->context));
   const verbs::QueuePair::Parts parts{
       device.keys(),

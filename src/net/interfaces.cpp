@@ -13,7 +13,6 @@ namespace verbena::net {
 namespace {
 
 constexpr std::uint32_t largest_mtu = 4096;
-constexpr std::uint8_t default_hop_limit = 64;
 
 Gid ipv4_loopback() { return Gid::from_ipv4(htonl(INADDR_LOOPBACK)); }
 

@@ -17,6 +17,8 @@
 
 namespace verbena::net {
 
+inline constexpr std::uint8_t default_hop_limit = 64;
+
 /// An address handle names its source GID in one byte.
 inline constexpr std::size_t gid_table_size = 256;
 

@@ -6,6 +6,7 @@
 namespace verbena::verbs {
 
 Result<> QueuePair::check(const ibv_qp_init_attr& init) {
+  if (init.qp_type < IBV_QPT_RC) return fail(EINVAL, "qp_type is not set to a type of QP");
   if (init.qp_type != IBV_QPT_RC && init.qp_type != IBV_QPT_UC && init.qp_type != IBV_QPT_UD) {
     return fail(EOPNOTSUPP, "{} QPs are not supported", name_of(init.qp_type));
   }

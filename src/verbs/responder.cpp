@@ -111,7 +111,11 @@ Verdict Responder::place_write(QueuePair& qp, const wire::Headers& headers, Byte
   }
   // All that is left, so that a write that ends out of bounds changes nothing.
   const Reach wanted{target_.rkey, target_.address + received_, left, IBV_ACCESS_REMOTE_WRITE};
-  if (const Verdict found = reach(qp, wanted, "write"); found != Verdict::done) return found;
+  if (const Verdict found = reach(qp, wanted, "write"); found != Verdict::done) {
+    const bool takes_receive =
+        headers.has(trait::immediate) && qp.type() == IBV_QPT_RC && qp.current_receive() != nullptr;
+    return takes_receive ? fail_receive(qp, IBV_WC_LOC_ACCESS_ERR, found) : found;
+  }
   if (headers.has(trait::immediate) && qp.current_receive() == nullptr) return Verdict::not_ready;
 
   if (!headers.has(trait::last)) {

@@ -30,6 +30,8 @@ std::string opcode_name(ibv_wc_opcode opcode) {
     case IBV_WC_RDMA_READ: return "RDMA_READ";
     case IBV_WC_COMP_SWAP: return "COMP_SWAP";
     case IBV_WC_FETCH_ADD: return "FETCH_ADD";
+    case IBV_WC_BIND_MW: return "BIND_MW";
+    case IBV_WC_LOCAL_INV: return "LOCAL_INV";
     case IBV_WC_RECV: return "RECV";
     case IBV_WC_RECV_RDMA_WITH_IMM: return "RECV_RDMA_WITH_IMM";
     default: return "opcode " + std::to_string(opcode);
@@ -43,7 +45,8 @@ void print_completion(ibv_cq* cq, const ibv_wc& wc) {
     text += ibv_wc_status_str(wc.status);
   } else {
     text += opcode_name(wc.opcode);
-    if (wc.opcode != IBV_WC_SEND && wc.opcode != IBV_WC_RDMA_WRITE) {
+    const bool fetched = wc.opcode >= IBV_WC_RDMA_READ && wc.opcode <= IBV_WC_FETCH_ADD;
+    if (fetched || (wc.opcode & IBV_WC_RECV)) {
       text += " bytes=" + std::to_string(wc.byte_len);
     }
     if ((wc.opcode & IBV_WC_RECV) && (wc.wc_flags & IBV_WC_WITH_IMM)) {

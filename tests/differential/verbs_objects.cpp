@@ -130,6 +130,8 @@ SCENARIO(mr_bad_ranges) {
   const End e{"e"};
   SEE(ibv_reg_mr(e.pd, nullptr, 64, full_access));
   SEE(ibv_reg_mr(e.pd, e.memory, 0, full_access));
+  SEE(ibv_reg_mr(e.pd, e.memory + 8, 0, full_access));
+  SEE(ibv_reg_mr(e.pd, nullptr, 0, full_access));
   SEE(ibv_reg_mr(e.pd, e.memory, SIZE_MAX, full_access));
 }
 

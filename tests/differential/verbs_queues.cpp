@@ -177,7 +177,7 @@ SCENARIO(notify_cq_wider_arming_wins) {
   MUST(ibv_req_notify_cq(link.b.received, 0));
   MUST(ibv_req_notify_cq(link.b.received, 1));
   deliver(link, 1);
-  show_no_notification(link.b);
+  show_notification(link.b);
 }
 
 SCENARIO(notify_cq_without_channel) {
@@ -354,7 +354,7 @@ SCENARIO(srq_keeps_receives_of_failed_qp) {
   Link link{sharing};
   MUST(link.b.receive(1));
   MUST(move_to(link.b.qp, IBV_QPS_ERR));
-  show_async_idle(link.b.device);
+  show_async_event(link.b.device);
   show_idle(link.b.received);
   MUST(move_to(link.b.qp, IBV_QPS_RESET));
   link.b.ready();
