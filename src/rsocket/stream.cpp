@@ -178,11 +178,15 @@ void Stream::break_off(Error why) {
   VERBENA_TRACE(trace::Topic::connection, "rsocket connection broken: {}", why.why);
   error_ = std::move(why);
   ended_ = true;
-  rdma_disconnect(&id_);
+  hang_up();
+}
+
+void Stream::hang_up() {
+  if (!std::exchange(hung_up_, true)) rdma_disconnect(&id_);
 }
 
 void Stream::disconnected() {
-  rdma_disconnect(&id_);
+  hang_up();
   // What arrived before the end is still the program's to read.
   (void)queues_.drain([this](const ibv_wc& done) { complete(done); });
   ended_ = true;

@@ -27,6 +27,8 @@ class Stream {
   short events() const;
   /// The connection manager has reported the end.
   void disconnected();
+  /// Tells the connection manager that this side is done.
+  void hang_up();
 
   std::size_t readable() const { return flow_.readable(); }
   /// Nothing more will arrive.
@@ -76,7 +78,7 @@ class Stream {
   /// Slots that changed. No data is written until the peer has them.
   std::vector<std::uint32_t> unannounced_;
   std::uint32_t receives_to_post_, next_receive_ = 0;
-  bool read_shut_ = false, write_shut_ = false;
+  bool read_shut_ = false, write_shut_ = false, hung_up_ = false;
   /// Nothing more can be sent or received.
   bool ended_ = false;
   std::optional<Error> error_;

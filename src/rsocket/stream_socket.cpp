@@ -178,7 +178,7 @@ void StreamSocket::release() {
   process().service.forget(number());
   if (probe_timer_) process().service.forget(probe_timer_.get());
   probe_timer_ = {};
-  if (state_ == State::connected) rdma_disconnect(&id());
+  if (state_ == State::connected) connection_.stream->hang_up();
   backlog_.reset();
   connection_.stream.reset();
   connection_.id.reset();

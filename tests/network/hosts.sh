@@ -46,6 +46,19 @@ test_bad_options_are_refused() {
   expect bad 'such as 500ms'
 }
 
+test_rsockets() {
+  two_hosts
+  local address checked=(-T v -T b -S 100000 -C 10 -I 3)
+  for address in 192.0.2.1 2001:db8::1 fe80::1%eth0; do
+    listen server a --network eth0 -- rstream "${checked[@]}" -b $address
+    run client 0 net b rstream "${checked[@]}" -s $address
+    finish server
+    start "datagrams-$address" net a udpong -T b -b $address
+    run client 0 on b --network eth0 --trace -- udpong -T b -S 1000 -C 300 -s $address
+    expect client '^custom +1000 +[1-9]' 'rsocket datagrams to .* now go to QP'
+  done
+}
+
 test_datagrams_and_multicast() {
   two_hosts
   local group own peer

@@ -43,6 +43,13 @@ test_rping() {
 test_ucmatose() { both_ways 'ucmatose -c 4 -b @' 'ucmatose -c 4 -s @'; }
 test_udaddy() { both_ways 'udaddy -b @' 'udaddy -s @'; }
 
+test_rsockets() {
+  local program
+  for program in r{,io}stream' -T v -T b -B 16384 -S 50000 -C 3 -I 3'; do
+    both_ways "$program -b @" "$program -s @"
+  done
+}
+
 test_checked_data() {
   both_ways 'exchange --listen @ 7000 1' 'exchange --bytes 3000000 --largest 100000 --connect @ 7000'
 }
