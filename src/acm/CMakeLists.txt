@@ -10,3 +10,8 @@ add_executable(verbena-acm main.cpp plugin_api.cpp)
 target_link_libraries(verbena-acm PRIVATE verbena_acm)
 target_link_options(verbena-acm PRIVATE LINKER:--export-dynamic-symbol=acm_*
                     LINKER:--export-dynamic-symbol=ib_any_gid)
+
+configure_file(verbena-acm.service.in verbena-acm.service @ONLY)
+install(TARGETS verbena-acm DESTINATION bin)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/verbena-acm.service verbena-acm.socket
+        DESTINATION lib/systemd/system)

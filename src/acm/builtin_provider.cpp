@@ -16,6 +16,12 @@ using wire::AcmStatus;
 
 constexpr Duration expiry_period = 10s;
 
+unsigned paths_to_ask_for(const Port& port) {
+  // ibsim's library garbles the last 32 bytes of every MAD, where a third path would be.
+  const unsigned most = port.device().simulated ? 2 : sa::max_paths;
+  return std::min(1U << port.attributes().info.lmc, most);
+}
+
 class TableMirror final : public sa::PathDatabase::Mirror {
  public:
   explicit TableMirror(paths::TableWriter* table) : table_(table) {}
@@ -38,8 +44,7 @@ class BuiltinProvider final : public Provider {
         port_(port),
         database_(port.sa(), mirror_,
                   {.capacity = services.options().max_paths,
-                   .paths_per_destination =
-                       std::min<unsigned>(1U << port.attributes().info.lmc, sa::max_paths),
+                   .paths_per_destination = paths_to_ask_for(port),
                    .lifetime = services.options().route_timeout}) {
     database_.set_qos(port.sa_has_qos());
     for (Endpoint& endpoint : port.endpoints()) open_partition(endpoint);
@@ -296,12 +301,10 @@ class BuiltinProvider final : public Provider {
       log(Level::request, "client {}: {}", raw(lookup.client), answer.error().why);
       return services_.answer(lookup.client, lookup.header.answer(status), {});
     }
-    using namespace wire::path_flag;
     wire::AcmMessage message{.header = lookup.header.answer(AcmStatus::success)};
     message.header.data[0] = raw(answer->origin);
     for (const wire::PathRecord& path : answer->paths) {
-      message.add(AcmEntry::of(
-          path, management | bidirectional | (message.entries().empty() ? primary : alternate)));
+      message.add(AcmEntry::of(path, wire::path_flags(message.entries().empty())));
       if ((lookup.flags & wire::acm_flag::all_paths) == 0) break;
     }
     if (lookup.source_was_chosen() && lookup.source.type != wire::AcmType::none) {

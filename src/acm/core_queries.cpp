@@ -99,7 +99,7 @@ AcmStatus Core::report_statistics(ClientId client, const wire::AcmMessage& messa
 
 AcmStatus Core::take_failure(ClientId client, const wire::AcmMessage& message) {
   const auto path = wire::decode<wire::PathRecord>(request_body(message));
-  if (!path) return AcmStatus::invalid;
+  if (!path || path->dgid.is_zero()) return AcmStatus::invalid;
   const Source source = source_of(*path);
   if (source.endpoint == nullptr) return AcmStatus::bad_source;
   log(Level::detail, "a connection to {} at LID {} failed", to_string(path->dgid), raw(path->dlid));

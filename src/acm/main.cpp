@@ -1,4 +1,4 @@
-// verbena-acm, the program that `verbena acm` runs.
+// verbena-acm, the program that `verbena acm` runs. It takes ibacm's own flags.
 
 #include <fcntl.h>
 #include <getopt.h>
@@ -18,36 +18,19 @@
 namespace verbena::acm {
 namespace {
 
-constexpr const char* usage = R"(Usage: verbena acm [OPTIONS]
-       verbena acm stats [--json | --prometheus]
-
-Answer this host's InfiniBand path look-ups from a local database, in place of ibacm.
-
-Options:
-  -D              Run in the background (the default)
-  -P              Run in the foreground
-  -O FILE         The option file (default /etc/rdma/ibacm_opts.cfg)
-  -A FILE         The address file (default /etc/rdma/ibacm_addr.cfg)
-  --systemd       Run in the foreground, on the sockets that systemd passes
-  --run-dir DIR   Where the socket and the shared table go (default $VERBENA_ACM_DIR, or /run)
-  --check         Only read the files, and fail if any line is bad
-  -h, --help      Print this help
-)";
-
 struct Arguments {
   std::optional<std::string> option_file, address_file;
   paths::Files files = paths::Files::from_environment();
-  bool background = true, systemd = false, check = false, help = false;
+  bool background = true, systemd = false, check = false;
 };
 
 Result<Arguments> parse_arguments(int argc, char** argv) {
-  const std::array<option, 5> long_options{{{"systemd", no_argument, nullptr, 's'},
+  const std::array<option, 4> long_options{{{"systemd", no_argument, nullptr, 's'},
                                             {"run-dir", required_argument, nullptr, 'r'},
-                                            {"check", no_argument, nullptr, 'c'},
-                                            {"help", no_argument, nullptr, 'h'}}};
+                                            {"check", no_argument, nullptr, 'c'}}};
   Arguments arguments;
   for (int flag = 0;
-       (flag = getopt_long(argc, argv, ":DPA:O:h", long_options.data(), nullptr)) != -1;) {
+       (flag = getopt_long(argc, argv, ":DPA:O:", long_options.data(), nullptr)) != -1;) {
     switch (flag) {
       case 'D': break;
       case 'P': arguments.background = false; break;
@@ -56,12 +39,12 @@ Result<Arguments> parse_arguments(int argc, char** argv) {
       case 's': arguments.systemd = true; break;
       case 'r': arguments.files.folder = optarg; break;
       case 'c': arguments.check = true; break;
-      case 'h': arguments.help = true; break;
       case ':': return fail(EINVAL, "{} needs a value", argv[optind - 1]);
-      default: return fail(EINVAL, "unknown option {}; try --help", argv[optind - 1]);
+      default: return fail(EINVAL, "unknown option {}; see `verbena acm --help`", argv[optind - 1]);
     }
   }
-  if (optind < argc) return fail(EINVAL, "unexpected argument '{}'; try --help", argv[optind]);
+  if (optind < argc)
+    return fail(EINVAL, "unexpected argument '{}'; see `verbena acm --help`", argv[optind]);
   return arguments;
 }
 
@@ -163,7 +146,6 @@ Result<void> serve(const Arguments& arguments, const Configuration& configuratio
 
 Result<int> run(int argc, char** argv) {
   const Arguments arguments = TRY(parse_arguments(argc, argv));
-  if (arguments.help) return std::fputs(usage, stdout) < 0 ? 1 : 0;
 
   std::vector<std::string> problems;
   static Configuration& configuration = *new Configuration;

@@ -11,7 +11,9 @@ namespace {
 
 Services* plugin_services = nullptr;
 
-Result<const abi::Provider*> load_plugin(const char* file) {
+}  // namespace
+
+Result<Plugins::Loaded> Plugins::load(const char* file) {
   void* library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) return fail(ENOEXEC, "{}", dlerror());
   using Query = int (*)(abi::Provider**, std::uint32_t*);
@@ -24,10 +26,8 @@ Result<const abi::Provider*> load_plugin(const char* file) {
   if (version != abi::version || provider->size != sizeof *provider) {
     return fail(ENOEXEC, "{} has version {} of the interface, not {}", file, version, abi::version);
   }
-  return provider;
+  return Loaded{provider, dlsym(library, "ibv_open_device") != nullptr};
 }
-
-}  // namespace
 
 /// Presents one port of a plug-in as a Provider.
 class Plugins::Adapter final : public Provider {
@@ -139,29 +139,33 @@ void Plugins::load_folder() {
   if (glob((services().options().provider_lib_path + "/*.so").c_str(), 0, nullptr, &files) != 0)
     return;
   for (const char* file : std::span{files.gl_pathv, files.gl_pathc}) {
-    const auto provider = load_plugin(file);
+    const auto provider = load(file);
     if (provider) loaded_->push_back(*provider);
     log(Level::notice, "{}", provider ? fmt::format("loaded {}", file) : provider.error().why);
   }
   globfree(&files);
 }
 
-Result<const abi::Provider*> Plugins::find(std::string_view name) {
+Result<Plugins::Loaded> Plugins::find(std::string_view name) {
   if (!loaded_) load_folder();
-  for (const abi::Provider* provider : *loaded_) {
-    if (same_word(provider->name, name)) return provider;
+  for (const Loaded& plugin : *loaded_) {
+    if (same_word(plugin.provider->name, name)) return plugin;
   }
   return fail(ENOENT, "no plug-in in {} is the provider '{}'",
               services().options().provider_lib_path, name);
 }
 
 Result<std::unique_ptr<Provider>> Plugins::make_provider(std::string_view name, Port& port) {
-  const abi::Provider* plugin = TRY(find(name));
+  const auto [plugin, uses_verbs] = TRY(find(name));
   const Device& device = port.device();
-  if (!device.verbs)
-    return fail(ENODEV, "a plug-in needs a verbs device, and libibverbs knows no {}", device.name);
-  const abi::Device shown{device.verbs.get(), htobe64(raw(device.guid))};
-  OpenDevice& opened = devices_.try_emplace({plugin, &device}, shown).first->second;
+  if (uses_verbs && !device.verbs) {
+    return fail(ENODEV, "the provider {} needs a verbs device, and libibverbs knows no {}", name,
+                device.name);
+  }
+  OpenDevice& opened = devices_[{plugin, &device}];
+  device.name.copy(opened.named_device.name, sizeof opened.named_device.name - 1);
+  opened.device = {device.verbs ? device.verbs.get() : &opened.named_context,
+                   htobe64(raw(device.guid))};
   auto adapter = std::make_unique<Adapter>(*plugin, opened, port);
   TRY(adapter->open());
   return adapter;

@@ -33,16 +33,24 @@ class Plugins {
 
  private:
   class Adapter;
+  struct Loaded {
+    const abi::Provider* provider;
+    bool uses_verbs;
+  };
   struct OpenDevice {
-    abi::Device device;
+    /// Where there is no verbs device, these stand in for one and give its name.
+    ibv_device named_device{};
+    ibv_context named_context{.device = &named_device, .cmd_fd = -1, .async_fd = -1};
+    abi::Device device{};
     void* context = nullptr;
     unsigned ports = 0;
   };
 
-  Result<const abi::Provider*> find(std::string_view name);
+  static Result<Loaded> load(const char* file);
+  Result<Loaded> find(std::string_view name);
   void load_folder();
 
-  std::optional<std::vector<const abi::Provider*>> loaded_;
+  std::optional<std::vector<Loaded>> loaded_;
   std::map<std::pair<const abi::Provider*, const Device*>, OpenDevice> devices_;
 };
 

@@ -1,11 +1,12 @@
 verbena_sources(sources)
 add_executable(verbena ${sources})
-target_link_libraries(verbena PRIVATE verbena_node verbena_report)
+target_link_libraries(verbena PRIVATE verbena_node verbena_paths verbena_report)
 # Loading libstdc++ would take as long as everything else that `verbena run` does.
 target_link_options(verbena PRIVATE -static-libstdc++ -static-libgcc)
-set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(acm_output.cpp parser.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 add_dependencies(verbena verbena-watcher)
+add_dependencies(verbena verbena-acm)
 foreach(library ibverbs rdmacm)
   if(TARGET ${library})
     add_dependencies(verbena ${library})

@@ -14,7 +14,8 @@ std::string synopsis(const Command& command) {
   std::string text = "verbena " + command.name;
   if (!command.options.empty()) text += " [OPTION...]";
   for (const Operand& operand : command.operands)
-    text += operand.required ? " " + operand.name : " [" + operand.name + "]";
+    text += operand.required ? " " + operand.name + (operand.repeatable ? "..." : "")
+                             : " [" + operand.name + "]";
   if (command.takes_program) text += " -- PROGRAM [ARGUMENT...]";
   return text;
 }

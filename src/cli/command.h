@@ -33,6 +33,7 @@ struct Operand {
   std::vector<std::string> choices;
   Completes completes = Completes::nothing;
   bool required = true;
+  bool repeatable = false;
 };
 
 struct Example {

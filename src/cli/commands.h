@@ -5,10 +5,12 @@
 namespace verbena::cli {
 
 // Each is defined in the file of its name, and listed in commands.cpp.
+Command acm_command();
 Command completion_command();
 Command env_command();
 Command manual_command();
 Command report_command();
+Command resolve_command();
 Command run_command();
 
 /// `verbena` itself, whose name is empty.

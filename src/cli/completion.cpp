@@ -110,7 +110,7 @@ std::string zsh_case(const Command& command) {
                       has_value ? ":" + escaped(option.value, ":") + ":" + offer(option) : ""));
   }
   for (const Operand& operand : command.operands)
-    specs.push_back(":" + operand.name + ":" + offer(operand));
+    specs.push_back((operand.repeatable ? "*:" : ":") + operand.name + ":" + offer(operand));
   if (command.takes_program)
     specs.insert(specs.end(), {"(-):program: _command_names -e", "*::argument: _normal"});
   for (std::string& spec : specs) spec = quoted_for_sh(spec);

@@ -53,8 +53,11 @@ Result<Arguments> parse(const Command& command, std::vector<std::string> words) 
   app.allow_extras();
   std::map<std::string, const CLI::Option*> parts;
   for (const Option& option : command.options) parts[option.name] = add_option(app, option);
-  for (const Operand& operand : command.operands)
-    parts[operand.name] = add_value(app, operand.name, operand.choices)->required(operand.required);
+  for (const Operand& operand : command.operands) {
+    CLI::Option* added = add_value(app, operand.name, operand.choices)->required(operand.required);
+    parts[operand.name] =
+        operand.repeatable ? added->expected(1, -1)->allow_extra_args()->take_all() : added;
+  }
 
   try {
     std::ranges::reverse(words);

@@ -107,7 +107,8 @@ Result<Route> Client::resolve(const wire::AcmAddress& source, const wire::AcmAdd
 }
 
 Result<Client::Exchange> Client::exchange(Bytes request, Duration patience) {
-  if (coarse_now() < next_connect_.load() && live_table() == nullptr) {
+  // A daemon that keeps its lease is only waiting for the subnet, which a patient caller can bear.
+  if (coarse_now() < next_connect_.load() && (patience < 1s || live_table() == nullptr)) {
     return fail(ETIMEDOUT, "the path daemon did not answer a moment ago");
   }
   const Time deadline = now() + patience;

@@ -1,7 +1,7 @@
 find_library(SYSTEM_IBVERBS ibverbs REQUIRED)
 
 # Linked against the system's libibverbs, so that it loads over either that or ours.
-verbena_preload(rdmacm verbena_cma ${SYSTEM_IBVERBS})
+verbena_preload(rdmacm verbena_cma verbena_paths ${SYSTEM_IBVERBS})
 if(EXISTS ${PROJECT_SOURCE_DIR}/src/rsocket/CMakeLists.txt)
   target_link_libraries(rdmacm PRIVATE verbena_rsocket)
 endif()

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/trace.h"
+#include "rdmacm/cached_routes.h"
 #include "rdmacm/newer_abi.h"
 #include "rdmacm/process.h"
 #include "rdmacm/service_lookup.h"
@@ -52,16 +53,11 @@ addrinfo resolver_hints(const rdma_addrinfo& hints) {
           .ai_protocol = protocol_of(hints.ai_port_space)};
 }
 
-sockaddr_ib gid_address(const sockaddr_in6& written, int port_space) {
-  const std::uint16_t port = ntohs(written.sin6_port);
-  sockaddr_ib address{.sib_family = AF_IB,
-                      .sib_pkey = 0xffff,
-                      .sib_flowinfo = written.sin6_flowinfo,
-                      .sib_sid = htobe64(static_cast<std::uint64_t>(port_space) << 16 | port),
-                      .sib_sid_mask = htobe64((port_space != 0 ? RDMA_IB_IP_PS_MASK : 0) |
-                                              (port != 0 ? RDMA_IB_IP_PORT_MASK : 0)),
-                      .sib_scope_id = written.sin6_scope_id};
-  std::memcpy(&address.sib_addr, &written.sin6_addr, sizeof address.sib_addr);
+sockaddr_ib written_gid_address(const sockaddr_in6& written, int port_space) {
+  sockaddr_ib address =
+      gid_address(Gid::from_bytes(&written.sin6_addr), ntohs(written.sin6_port), port_space);
+  address.sib_flowinfo = written.sin6_flowinfo;
+  address.sib_scope_id = written.sin6_scope_id;
   return address;
 }
 
@@ -77,7 +73,7 @@ void describe_result(rdma_addrinfo& info, const rdma_addrinfo& hints, const addr
   if (names_a_gid(hints)) {
     const auto& written = *reinterpret_cast<const sockaddr_in6*>(resolved.ai_addr);
     info.ai_family = AF_IB;
-    set_address(info, bytes_of(gid_address(written, info.ai_port_space)));
+    set_address(info, bytes_of(written_gid_address(written, info.ai_port_space)));
   } else {
     info.ai_family = resolved.ai_family;
     set_address(info, address_bytes(resolved.ai_addr, resolved.ai_addrlen));
@@ -101,6 +97,16 @@ int resolve_name(const char* node, const char* service, const rdma_addrinfo* hin
 }
 
 }  // namespace
+
+sockaddr_ib gid_address(const Gid& gid, std::uint16_t port, int port_space) {
+  sockaddr_ib address{.sib_family = AF_IB,
+                      .sib_pkey = 0xffff,
+                      .sib_sid = htobe64(static_cast<std::uint64_t>(port_space) << 16 | port),
+                      .sib_sid_mask = htobe64((port_space != 0 ? RDMA_IB_IP_PS_MASK : 0) |
+                                              (port != 0 ? RDMA_IB_IP_PORT_MASK : 0))};
+  std::memcpy(&address.sib_addr, &gid, sizeof address.sib_addr);
+  return address;
+}
 
 void FreeAddressInfo::operator()(rdma_addrinfo* list) const {
   while (list != nullptr) {
@@ -138,7 +144,7 @@ Result<int> get_address_info(const char* node, const char* service, const rdma_a
                              AddressInfo& found) {
   const bool named = node != nullptr || service != nullptr;
   if (!named && hints == nullptr) return fail(EINVAL, "node, service and hints are all null");
-  TRY(Process::current());
+  const Process& process = *TRY(Process::current());
   if (TRY(asks_subnet_administrator(node, service, hints))) {
     found = TRY(find_service(service));
     return 0;
@@ -153,6 +159,9 @@ Result<int> get_address_info(const char* node, const char* service, const rdma_a
   }
   if (hints != nullptr && info->ai_src_len == 0) {
     set_source(*info, address_bytes(hints->ai_src_addr, hints->ai_src_len));
+  }
+  if (process.uses_kernel && (info->ai_flags & RAI_PASSIVE) == 0) {
+    add_cached_route(info, hints != nullptr ? *hints : rdma_addrinfo{});
   }
   found = std::move(info);
   return 0;

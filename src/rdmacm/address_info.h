@@ -1,11 +1,13 @@
 #pragma once
 
+#include <infiniband/ib.h>
 #include <rdma/rdma_cma.h>
 
 #include <memory>
 
 #include "base/bytes.h"
 #include "base/result.h"
+#include "wire/ids.h"
 
 namespace verbena::rdmacm {
 
@@ -14,6 +16,9 @@ struct FreeAddressInfo {
   void operator()(rdma_addrinfo* list) const;
 };
 using AddressInfo = std::unique_ptr<rdma_addrinfo, FreeAddressInfo>;
+
+/// In the default partition. A port or port space of zero stands for any.
+sockaddr_ib gid_address(const Gid& gid, std::uint16_t port, int port_space);
 
 AddressInfo new_address_info();
 /// A copy that FreeAddressInfo can free.

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/trace.h"
+#include "rdmacm/cached_routes.h"
 #include "rdmacm/checks.h"
 #include "rdmacm/events.h"
 #include "rdmacm/explain.h"
@@ -101,6 +102,16 @@ Result<> resolve_address(rdma_cm_id* public_id, const sockaddr* source, const so
 
 Result<> resolve_route(rdma_cm_id* public_id, Duration timeout) {
   LockedId id = TRY(LockedId::with_device(public_id));
+  if (const auto key = path_key_of(*id)) {
+    // The daemon may take a moment, and the mutex is not held across a wait.
+    id.unlock();
+    const std::vector<std::uint8_t> route = cached_route(*key, timeout);
+    id = TRY(LockedId::with_device(public_id));
+    if (!route.empty() &&
+        id.backend().set_option(id->handle, RDMA_OPTION_IB, RDMA_OPTION_IB_PATH, route)) {
+      return complete(id);
+    }
+  }
   TRY(id.backend().resolve_route(id->handle, timeout));
   return complete(id);
 }

@@ -4,6 +4,7 @@
 
 #include "base/trace.h"
 #include "rdmacm/addressing.h"
+#include "rdmacm/cached_routes.h"
 #include "rdmacm/explain.h"
 #include "rdmacm/multicast.h"
 #include "rdmacm/qp_states.h"
@@ -120,6 +121,7 @@ bool deliver(Event& event) {
     (*id)->connection_open = false;
   }
   (*id)->unacknowledged.push_back(event);
+  report_stale_path(**id, event);
   VERBENA_TRACE(trace::Topic::connection, "{}", describe(**id, event));
   return true;
 }

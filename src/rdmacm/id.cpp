@@ -114,8 +114,11 @@ Result<> set_option(rdma_cm_id* public_id, int level, int name, const void* valu
                     std::size_t size) {
   const LockedId id = TRY(LockedId::from(public_id));
   if (value == nullptr && size != 0) return fail(EFAULT, "the option's value is null");
-  return id.backend().set_option(id->handle, level, name,
-                                 {static_cast<const std::uint8_t*>(value), size});
+  const Bytes bytes{static_cast<const std::uint8_t*>(value), size};
+  TRY(id.backend().set_option(id->handle, level, name, bytes));
+  if (level == RDMA_OPTION_ID && name == RDMA_OPTION_ID_TOS && size == 1)
+    id->type_of_service = bytes[0];
+  return {};
 }
 
 }  // namespace verbena::rdmacm

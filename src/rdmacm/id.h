@@ -80,6 +80,7 @@ struct Id : rdma_cm_id {
   int absent_calls = 0;
 
   cma::Ece local_ece, remote_ece;
+  std::uint8_t type_of_service = 0;
   std::uint8_t initiator_depth = 0;
   std::uint8_t responder_resources = 0;
   bool destroyed = false;

@@ -76,6 +76,12 @@ enum : std::uint32_t {
 };
 }  // namespace path_flag
 
+/// Those of a path that serves every purpose.
+constexpr std::uint32_t path_flags(bool is_primary) {
+  using namespace path_flag;
+  return management | bidirectional | (is_primary ? primary : alternate);
+}
+
 using AcmBytes = std::array<std::uint8_t, 64>;
 
 /// A name, an IP address, a GID or a LID. Its unused bytes are zero and a name is in lower case.

@@ -1,0 +1,161 @@
+// Loads a path daemon, ours or the stock one, that serves host h2 of tests/lab/ib-fabric.
+//
+//   acm_load table HOSTS              ns for a look-up in the shared table
+//   acm_load warm CLIENTS HOSTS       cached look-ups a second, each client with one at a time
+//   acm_load cold CLIENTS HOSTS       ms for the first look-up of each host
+//   acm_load crowd CLIENTS            how many of that many clients are answered at once
+//   acm_load split | pipeline | deaf  1 if the daemon copes with such a client, else 0
+
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include <cstdio>
+#include <thread>
+
+#include "base/clock.h"
+#include "paths/client.h"
+#include "paths/connection.h"
+
+namespace verbena {
+namespace {
+
+constexpr unsigned first_host = 3;
+constexpr std::size_t message_size = sizeof(wire::AcmHeader) + sizeof(wire::AcmEntry);
+
+Gid gid_of(unsigned host) {
+  return wire::make_gid(0xfe80ULL << 48, Guid{0x0002'0000'0000'0001ULL | host << 16});
+}
+double seconds_since(Time start) { return std::chrono::duration<double>{now() - start}.count(); }
+
+wire::AcmMessage request_for(unsigned host) {
+  auto message = wire::AcmMessage::request(wire::AcmOperation::resolve);
+  message.header.tid = host;
+  message.add(wire::AcmEntry::of(sa::PathKey{gid_of(host)}.query(), 0));
+  return message;
+}
+
+Result<Fd> connect_client() {
+  Fd fd = TRY(paths::connect_to_daemon(paths::Files::from_environment(), now() + 3s));
+  const timeval patience{3, 0};
+  setsockopt(fd.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  return fd;
+}
+
+bool ask(const Fd& fd, unsigned host, int flags = 0) {
+  const wire::AcmMessage message = request_for(host);
+  return send(fd.get(), &message, message_size, MSG_NOSIGNAL | flags) == message_size;
+}
+
+/// A host's LID is its number.
+bool gets_right_answer(const Fd& fd) {
+  wire::AcmMessage answer;
+  return recv(fd.get(), &answer, message_size, 0) == message_size &&
+         answer.header.status == wire::AcmStatus::success &&
+         raw(answer.slots[0].path().dlid) == answer.header.tid;
+}
+
+/// The seconds that `total` look-ups take, going round the hosts.
+Result<double> drive(unsigned client_count, unsigned hosts, unsigned total) {
+  const Fd epoll = TRY(Fd::from(epoll_create1(0), "epoll_create1"));
+  std::vector<Fd> clients;
+  for (unsigned index = 0; index < client_count; ++index) {
+    clients.push_back(TRY(connect_client()));
+    epoll_event event{EPOLLIN | EPOLLET, {.u32 = index}};
+    epoll_ctl(epoll.get(), EPOLL_CTL_ADD, clients.back().get(), &event);
+  }
+  unsigned asked = 0;
+  const auto ask_next = [&](const Fd& fd) {
+    return asked == total || ask(fd, first_host + asked++ % hosts);
+  };
+  const Time start = now();
+  for (const Fd& fd : clients) ask_next(fd);
+  std::vector<epoll_event> events(client_count);
+  for (unsigned answered = 0; answered < total;) {
+    const int ready = epoll_wait(epoll.get(), events.data(), events.size(), 10'000);
+    if (ready <= 0) return fail(ETIMEDOUT, "the daemon stalled after {} answers", answered);
+    for (const epoll_event& event : std::span{events}.first(ready)) {
+      const Fd& fd = clients[event.data.u32];
+      if (!gets_right_answer(fd) || !ask_next(fd))
+        return fail(EPROTO, "answer {} is wrong or missing", answered);
+      ++answered;
+    }
+  }
+  return seconds_since(start);
+}
+
+Result<double> table_nanoseconds(unsigned hosts) {
+  TRY(drive(64, hosts, hosts));
+  paths::Client& client = paths::Client::system();
+  constexpr unsigned total = 3'000'000;
+  const Time start = now();
+  for (unsigned i = 0; i < total; ++i) {
+    const unsigned host = first_host + i * 7919ULL % hosts;
+    const auto answer = client.find({gid_of(host)});
+    if (!answer || raw(answer->paths[0].dlid) != host)
+      return fail(ENODATA, "the table lacks host {}", host);
+  }
+  return seconds_since(start) * 1e9 / total;
+}
+
+unsigned crowd(unsigned wanted) {
+  std::vector<Fd> clients;
+  while (clients.size() < wanted) {
+    auto fd = connect_client();
+    if (!fd || !ask(*fd, first_host) || !gets_right_answer(*fd)) break;
+    clients.push_back(std::move(*fd));
+  }
+  return clients.size();
+}
+
+Result<bool> copes(std::string_view manner) {
+  const Fd fd = TRY(connect_client());
+  const wire::AcmMessage message = request_for(first_host);
+  if (manner == "split") {
+    send(fd.get(), &message, 20, MSG_NOSIGNAL);
+    std::this_thread::sleep_for(100ms);
+    send(fd.get(), message.bytes().data() + 20, message_size - 20, MSG_NOSIGNAL);
+    return gets_right_answer(fd);
+  }
+  if (manner == "pipeline") {
+    std::vector<std::uint8_t> two;
+    for (int i = 0; i < 2; ++i)
+      two.insert(two.end(), message.bytes().begin(), message.bytes().end());
+    send(fd.get(), two.data(), two.size(), MSG_NOSIGNAL);
+    return gets_right_answer(fd) && gets_right_answer(fd);
+  }
+  if (manner != "deaf") return fail(EINVAL, "there is no measure '{}'", manner);
+  // Slowly, so that each request arrives alone, until the unread answers fill the socket.
+  for (int i = 0; i < 2000 && ask(fd, first_host, MSG_DONTWAIT); ++i)
+    std::this_thread::sleep_for(1ms);
+  return crowd(1) == 1;
+}
+
+Result<double> measure(std::string_view what, unsigned first, unsigned second) {
+  if (what == "table" && first != 0) return table_nanoseconds(first);
+  if (what == "cold" && second != 0) return TRY(drive(first, second, second)) * 1e3;
+  if (what == "crowd") return crowd(first);
+  if (what == "warm" && second != 0) {
+    const unsigned total = first == 1 ? 30'000 : 300'000;
+    TRY(drive(first, second, second));
+    return total / TRY(drive(first, second, total));
+  }
+  return TRY(copes(what)) ? 1 : 0;
+}
+
+}  // namespace
+}  // namespace verbena
+
+int main(int argc, char** argv) {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+  const auto number = [&](int index) {
+    return index < argc ? std::strtoul(argv[index], nullptr, 10) : 0;
+  };
+  const auto result = verbena::measure(argc > 1 ? argv[1] : "", number(2), number(3));
+  if (!result) std::fprintf(stderr, "acm_load: %s\n", result.error().why.c_str());
+  if (result) std::printf("%.0f\n", *result);
+  return result ? 0 : 1;
+}

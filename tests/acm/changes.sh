@@ -1,0 +1,81 @@
+#!/bin/bash
+# The subnet changes under a running daemon, which must be right again within 30 s.
+# shellcheck disable=SC2317
+# shellcheck source=tests/acm/fabric.sh
+. "${0%/*}/fabric.sh"
+
+# move_lid HOST LID: what the next OpenSM to start on h1 will give it.
+move_lid() {
+  sed -i "s/^\(0x00020000$(printf %04x "$1")0001\) .*/\1 $2 $2/" "$IB_FABRIC_DIR/sm-h1/guid2lid"
+}
+
+port_leaves() {
+  start_daemon
+  expect_resolves 'LID 2 -> 7.*LID 2 -> 8' h7 "$(gid 8)"
+  "$IB_FABRIC" console 'Unlink "h7"' >/dev/null
+  within 30 resolves 'no such destination' "$(gid 7)"
+  expect_resolves 'from the shared table' "$(gid 8)"
+  "$IB_FABRIC" console 'ReLink "h7"' >/dev/null
+  within 30 resolves 'LID 2 -> 7' h7
+}
+test_port_leaves() { on_fabric port_leaves; }
+
+restart_moves_a_lid() {
+  start_daemon 'timeout 300'
+  expect_resolves 'LID 2 -> 7' h7
+  "$IB_FABRIC" sm stop
+  move_lid 7 0x0063
+  within 30 figure_is sa_reachable 0
+  expect_resolves 'from the shared table.*LID 2 -> 7' "$(gid 7)"
+  expect_resolves 'nobody on the subnet answered' "$(gid 8)"
+  "$IB_FABRIC" sm start
+  within 30 resolves 'LID 2 -> 99' "$(gid 7)"
+  expect_resolves 'LID 2 -> 99' 192.0.2.7
+  expect_resolves 'no such destination' 7
+  expect_equal "$(figure manager_changes)" 1
+}
+test_restart_moves_a_lid() { on_fabric restart_moves_a_lid; }
+
+own_lid_moves() {
+  start_daemon
+  expect_resolves 'LID 2 -> 7' h7
+  "$IB_FABRIC" sm stop
+  move_lid 2 0x0062
+  "$IB_FABRIC" sm start
+  within 30 resolves 'LID 98 -> 7' "$(gid 7)"
+}
+test_own_lid_moves() { on_fabric own_lid_moves; }
+
+failover() {
+  start_daemon
+  expect_resolves 'LID 2 -> 7' h7
+  "$IB_FABRIC" sm start h3
+  "$IB_FABRIC" sm kill h1
+  "$IB_FABRIC" sm wait h3
+  within 30 resolves 'LID 2 -> 8' "$(gid 8)"
+  expect daemon 'new subnet manager, at LID 3'
+  within 30 figure_is subscribed 1
+
+  # Reports come from the new manager, and an idle daemon asks it once in ten seconds.
+  "$IB_FABRIC" console 'Unlink "h8"' >/dev/null
+  within 30 resolves 'no such destination' "$(gid 8)"
+  local before since=$SECONDS
+  before=$(($(figure sa_queries) + $(figure sa_retries)))
+  sleep 11
+  local asked=$(($(figure sa_queries) + $(figure sa_retries) - before))
+  ((asked >= 1 && asked <= (SECONDS - since) / 10 + 1)) || die "an idle daemon sent $asked queries"
+}
+test_failover() { on_fabric failover; }
+
+daemon_dies() {
+  start_daemon
+  expect_resolves 'LID 2 -> 7' h7
+  kill -KILL "${process_of[daemon]}"
+  within 30 resolves 'no path daemon listens' "$(gid 7)"
+  start daemon "$IB_FABRIC" on h3 verbena acm -P -O options
+  await daemon has_printed daemon 'is ready'
+  expect_resolves 'LID 3 -> 7' "$(gid 7)"
+}
+test_daemon_dies() { on_fabric daemon_dies; }
+
+run_fabric_tests "$@"

@@ -1,0 +1,1 @@
+verbena_unit_test(sa verbena_sa)
