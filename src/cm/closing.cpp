@@ -18,7 +18,7 @@ Result<> Connection::reject(RejectReason reason, Bytes private_data, Time now) {
   return {};
 }
 
-void Connection::send_rej(wire::Rej rej, Time now) {
+wire::Mad Connection::make_rej(wire::Rej rej) const {
   // As in Linux, a request for a closed port is given no ID.
   const bool has_no_id =
       state_ == State::req_received && rej.reason == RejectReason::invalid_service_id;
@@ -33,7 +33,11 @@ void Connection::send_rej(wire::Rej rej, Time now) {
     std::ranges::copy(bytes_of(guid), rej.info.begin());
     rej.info_length = sizeof guid;
   }
-  const wire::Mad mad = wire::make_cm_mad(tid_, rej);
+  return wire::make_cm_mad(tid_, rej);
+}
+
+void Connection::send_rej(const wire::Rej& rej, Time now) {
+  const wire::Mad mad = make_rej(rej);
   send_once(mad);
   // After our REP the peer's QP may already be sending.
   const bool qp_may_be_busy = is_in(State::rep_sent, State::mra_rep_received);
@@ -48,11 +52,11 @@ bool Connection::on(const Arrival& arrival, const wire::Rej& rej) {
   return true;
 }
 
-void Connection::take_rej(const wire::Rej& rej, Time now) {
+void Connection::take_rej(const wire::Rej& rej, Time now, const wire::Mad* last_word) {
   const bool qp_may_be_busy =
       is_in(State::rep_received, State::mra_rep_sent, State::established, State::dreq_sent) ||
       rej.reason == RejectReason::stale_connection;
-  finish(qp_may_be_busy ? State::time_wait : State::idle, now);
+  finish(qp_may_be_busy ? State::time_wait : State::idle, now, last_word);
   if (released_) return manager_.destroy(*this);
   manager_.handler_.on_rejected(*this, rej, now);
 }
@@ -165,6 +169,12 @@ void Connection::on_peer_gone(Time now) {
     finish(State::idle, now);
     manager_.handler_.on_unanswered(*this, message, Silence::unreachable, now);
   };
+  const auto rejected = [&](RejectReason reason) {
+    if (address_.is_local()) return take_rej({.reason = reason}, now);
+    // An ICMP error can arrive after the host is back, and then it goes on repeating its message.
+    const wire::Mad last_word = make_rej({.reason = RejectReason::timeout});
+    take_rej({.reason = reason}, now, &last_word);
+  };
   // Each case is what the peer's kernel would have sent when its process died.
   switch (state_) {
     case State::req_sent:
@@ -174,9 +184,9 @@ void Connection::on_peer_gone(Time now) {
     case State::rep_received:
     case State::mra_rep_sent:
     case State::rep_sent:
-    case State::mra_rep_received: return take_rej({.reason = RejectReason::consumer}, now);
+    case State::mra_rep_received: return rejected(RejectReason::consumer);
     case State::req_received:
-    case State::mra_req_sent: return take_rej({.reason = RejectReason::timeout}, now);
+    case State::mra_req_sent: return rejected(RejectReason::timeout);
     case State::established: return take_dreq(no_dreq.private_data, now);
     case State::dreq_sent: return take_drep(no_dreq.private_data, now);
     case State::sidr_req_sent:

@@ -105,10 +105,11 @@ class Connection : public Timed {
   bool on(const Arrival& arrival, const wire::Drep& drep);
   void on_timeout(wire::CmAttribute message, Time now);
   void on_peer_gone(Time now);
-  void send_rej(wire::Rej rej, Time now);
+  wire::Mad make_rej(wire::Rej rej) const;
+  void send_rej(const wire::Rej& rej, Time now);
   void send_dreq(wire::Dreq dreq, Time now);
   void send_drep();
-  void take_rej(const wire::Rej& rej, Time now);
+  void take_rej(const wire::Rej& rej, Time now, const wire::Mad* last_word = nullptr);
   void take_dreq(Bytes private_data, Time now);
   void take_drep(Bytes private_data, Time now);
   void close_as_stale(Time now);

@@ -196,6 +196,15 @@ TEST_F(Closing, AHostWithNoRoceIsUnreachableAtOnce) {
   EXPECT_EQ(client.heard(), "REQ unreachable, SIDR_REQ unreachable");
 }
 
+TEST_F(Closing, ALateIcmpErrorDoesNotMakeARepeatedReqNew) {
+  reach(State::req_received);
+  server.manager->peer_gone({.remote_gid = client.gid}, now);
+  isolate(server, 10s);
+  hand_over(client, last);
+  deliver<Rej>(server);
+  EXPECT_EQ(client.heard() + "; " + server.heard(), "rejected 4; rejected 4");
+}
+
 TEST_F(Closing, OneConnectionsPeerMayBeGoneAlone) {
   reach(State::established);
   client.manager->peer_gone(connect().local_id(), now);
@@ -251,6 +260,31 @@ TEST_P(InEveryState, ALocalPeersDeathIsHeardAtOnce) {
   }
   EXPECT_EQ(host.heard(), GetParam().hears_of_death);
   EXPECT_TRUE(host.outbox.empty());
+}
+
+TEST_P(InEveryState, DamagedAndMisplacedMessagesLeaveNothingBehind) {
+  Random random{raw(GetParam().state)};
+  for (int round = 0; round < 20; ++round) {
+    client.restart({});
+    server.restart({});
+    client.outbox.clear();
+    server.outbox.clear();
+    Host& host = reach(GetParam().state);
+    const Connection& end = end_of(host);
+    const Packet good{end.address().seen_from_far_end(mad::Peer::wire),
+                      make_cm_mad(1, Dreq{end.remote_id(), end.local_id(),
+                                          (end.is_passive() ? server_offer : client_offer).qpn})};
+    for (int i = 0; i < 20; ++i) {
+      Packet packet = good;
+      packet.mad[17] = raw(CmAttribute::req) + random.below(11);
+      for (auto bytes = random.below(60); bytes > 0; --bytes) {
+        packet.mad[32 + random.below(100)] = random.next();
+      }
+      hand_over(other(host), packet);
+      isolate(host, random.below(300) * 1ms);
+    }
+    TearDown();
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(

@@ -1,0 +1,8 @@
+# Optimised, unlike the other tests, since its worth is in the number of seeds.
+verbena_sources(sources)
+add_executable(sim_test ${sources})
+set_target_properties(sim_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(sim_test PRIVATE verbena_cma)
+
+add_test(NAME sim COMMAND sim_test --seeds 20000)
+set_tests_properties(sim PROPERTIES TIMEOUT 300)

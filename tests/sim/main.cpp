@@ -1,0 +1,106 @@
+// Runs the shipped MAD, CM and CMA code through seeded stories of faults and random calls.
+
+#include <getopt.h>
+
+#include <charconv>
+#include <cstdlib>
+
+#include "sim/world.h"
+
+namespace verbena::sim {
+namespace {
+
+constexpr const char* usage = R"(usage: sim_test [--seeds COUNT] [--first SEED] [--verbose]
+
+  --seeds COUNT  how many seeds to run (default 1)
+  --first SEED   the first of them (default 1)
+  --verbose      print every packet, call and event
+)";
+
+/// A batch in which one of these never happens has stopped testing it.
+constexpr std::array must_happen{"connections that both ends agree on at rest",
+                                 "datagram services found",
+                                 "disconnections",
+                                 "hosts restarted",
+                                 "packets lost",
+                                 "partitions",
+                                 "processes killed",
+                                 "refused calls",
+                                 "rejections",
+                                 "stale connections",
+                                 "time-waits",
+                                 "timeouts"};
+constexpr std::uint64_t smallest_batch = 500;
+
+std::int64_t live_allocations = 0;
+
+bool parse(std::string_view text, std::uint64_t& number) {
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc{} && end == text.end();
+}
+
+void play(std::uint64_t seed, bool verbose, Tally& total) {
+  Run run{Random{seed}, verbose, Time{1s}, std::move(total)};
+  const auto others = [&] { return live_allocations - std::ssize(run.tally); };
+  const std::int64_t before = others();
+  World{run}.play();
+  require(others() == before, "{} allocations were never freed", others() - before);
+  total = std::move(run.tally);
+}
+
+int simulate(int argc, char** argv) {
+  std::uint64_t seeds = 1, first = 1;
+  bool verbose = false;
+  constexpr std::array<option, 4> options{{{"seeds", required_argument, nullptr, 's'},
+                                           {"first", required_argument, nullptr, 'f'},
+                                           {"verbose", no_argument, nullptr, 'v'}}};
+  bool understood = true;
+  for (int key = 0; (key = getopt_long(argc, argv, "", options.data(), nullptr)) != -1;) {
+    verbose |= key == 'v';
+    understood &= key == 'v' || (key != '?' && parse(optarg, key == 's' ? seeds : first));
+  }
+  if (!understood || optind != argc) {
+    fmt::print(stderr, "{}", usage);
+    return 2;
+  }
+
+  Tally total;
+  for (std::uint64_t seed = first; seed - first < seeds; ++seed) {
+    try {
+      play(seed, verbose, total);
+    } catch (const std::exception& error) {
+      fmt::print("seed {} fails: {}\nreplay it with: {} --first {} --verbose\n", seed, error.what(),
+                 argv[0], seed);
+      return 1;
+    }
+  }
+  for (const auto& [what, count] : total) fmt::print("{:12} {}\n", count, what);
+  for (const char* what : must_happen) {
+    if (seeds < smallest_batch || total.contains(what)) continue;
+    fmt::print("these seeds had no {}\n", what);
+    return 1;
+  }
+  fmt::print("{} seeds from {} pass\n", seeds, first);
+  return 0;
+}
+
+}  // namespace
+}  // namespace verbena::sim
+
+// Counting allocations finds a leak in the seed that caused it.
+[[gnu::noinline]] void* operator new(std::size_t size) {
+  void* memory = std::malloc(size);
+  if (memory == nullptr) throw std::bad_alloc{};
+  ++verbena::sim::live_allocations;
+  return memory;
+}
+
+[[gnu::noinline]] void operator delete(void* memory) noexcept {
+  verbena::sim::live_allocations -= memory != nullptr ? 1 : 0;
+  std::free(memory);
+}
+
+void operator delete(void* memory, std::size_t /*size*/) noexcept { operator delete(memory); }
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only a failure to print is left uncaught
+int main(int argc, char** argv) { return verbena::sim::simulate(argc, argv); }
