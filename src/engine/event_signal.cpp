@@ -35,13 +35,15 @@ EventSignal::EventSignal(Progress& progress, Fd event)
 
 void EventSignal::raise() {
   queued_.store(true);
+  if (readable_ && is_being_drained()) return;
   // An event that this thread is about to take never has to show on the descriptor.
   if (awaited != this || readable_) make_readable();
 }
 
 void EventSignal::settle(bool queue_is_empty) {
   queued_.store(!queue_is_empty, std::memory_order_relaxed);
-  left_empty_.store(queue_is_empty, std::memory_order_relaxed);
+  streak_.store(queue_is_empty ? 0 : streak_.load(std::memory_order_relaxed) + 1,
+                std::memory_order_relaxed);
   if (readable_ != queue_is_empty) return;
   if (!queue_is_empty) return make_readable();
   eventfd_t count = 0;
@@ -65,8 +67,13 @@ Result<> EventSignal::await(bool first) {
   if (queued_.load()) {
     const unsigned left = waits_here_.load(std::memory_order_relaxed);
     // Working through a batch says nothing about how the program learnt of it.
-    if (first && left != 0 && left_empty_.load(std::memory_order_relaxed))
-      waits_here_.store(left - 1, std::memory_order_relaxed);
+    const unsigned streak = streak_.load(std::memory_order_relaxed);
+    if (first && left != 0 && streak == 0) waits_here_.store(left - 1, std::memory_order_relaxed);
+    // Or the peers would take the silence for absence, and wake the background thread.
+    if (is_being_drained() && streak % long_streak == 0) {
+      progress_.polls_.store(Progress::busy_polls, std::memory_order_relaxed);
+      progress_.poll_links();
+    }
     return {};
   }
 

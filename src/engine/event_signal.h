@@ -43,13 +43,21 @@ class EventSignal {
   Result<> await(bool first);
   Result<> sleep();
   void make_readable();
+  /// A program that blocks here is working through a long queue, so it needs no edge for epoll.
+  bool is_being_drained() const {
+    return waits_here_.load(std::memory_order_relaxed) != 0 &&
+           streak_.load(std::memory_order_relaxed) >= long_streak;
+  }
+
+  static constexpr unsigned long_streak = 8;
 
   Progress& progress_;
   Fd event_;
   std::uint32_t wake_bit_;
   bool readable_ = false;
   std::atomic<bool> queued_{false};
-  std::atomic<bool> left_empty_{true};
+  /// Removals since the queue was last empty.
+  std::atomic<unsigned> streak_{0};
   std::atomic<unsigned> sleepers_{0};
   /// Falls to 0 once events have been found waiting a few times in a row, as they are after epoll.
   std::atomic<unsigned> waits_here_{0};
