@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/trace.h"
 #include "engine/engine.h"
+#include "engine/mappings.h"
 #include "engine/outbound_link.h"
 #include "engine/udp_link.h"
 #include "verbs/transitions.h"
@@ -44,7 +45,10 @@ Result<std::unique_ptr<Device>> Device::create(Engine& engine) {
 
 Device::Device(Engine& engine, Random random)
     : engine_(engine),
-      keys_(random.split()),
+      keys_(random.split(),
+            [](const void* start, std::size_t length, bool writable) {
+              return check_mapped(start, length, writable).has_value();
+            }),
       qps_(engine.node(), random.next()),
       attachments_(engine) {}
 

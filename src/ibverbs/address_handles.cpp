@@ -9,7 +9,8 @@ Result<ibv_ah*> create_ah(ibv_pd* pd, const ibv_ah_attr* attributes) {
   TRY(not_null(attributes));
   const verbs::Route route = TRY(TRY(engine_of(pd))->device().route_of(*attributes));
   return new AddressHandle{
-      ours(pd->context), {{.context = pd->context, .pd = pd}, verbs::Use{&ours(pd).domain}, route}};
+      ours(pd->context),
+      {{.context = pd->context, .pd = pd}, verbs::Use{&ours(pd).domain()}, route}};
 }
 
 /// The address that answers a received datagram.

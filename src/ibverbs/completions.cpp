@@ -3,35 +3,24 @@
 #include "ibverbs/objects.h"
 
 namespace verbena::ibverbs {
-namespace {
 
-int poll_cq(ibv_cq* handle, int most, ibv_wc* out) try {
-  CompletionQueue& cq = ours(handle);
-  int count = cq.queue.poll(most, out);
+int CompletionQueue::poll(int most, ibv_wc* out, Time* times) try {
+  int count = queue.poll(most, out, times);
   if (count == 0) {
-    if (!cq.progress.poll()) {
-      cq.progress.found_nothing();
+    if (!progress.poll()) {
+      progress.found_nothing();
       return 0;
     }
-    count = cq.queue.poll(most, out);
+    count = queue.poll(most, out, times);
   }
-  if (count != 0) cq.progress.found_work();
+  if (count != 0) progress.found_work();
   return count;
 } catch (const std::bad_alloc&) {
   return -report_failure("ibv_poll_cq", Error{ENOMEM});
 }
 
-int request_notification(ibv_cq* handle, int solicited_only) {
-  return with_error_number("ibv_req_notify_cq", [&]() -> Result<> {
-    CompletionQueue& cq = *TRY(checked(handle));
-    cq.queue.request_notification(solicited_only != 0);
-    if (cq.event_channel) cq.event_channel->events.signal().expect_event();
-    return {};
-  });
-}
-
-Result<ibv_cq*> create_cq(ibv_context* context, int depth, void* user, ibv_comp_channel* channel,
-                          int vector) {
+Result<CompletionQueue*> create_cq(ibv_context* context, int depth, void* user,
+                                   ibv_comp_channel* channel, int vector) {
   Context& owner = *TRY(checked(context));
   TRY(verbs::CompletionQueue::check_depth(depth));
   if (vector < 0 || vector >= context->num_comp_vectors) {
@@ -45,6 +34,19 @@ Result<ibv_cq*> create_cq(ibv_context* context, int depth, void* user, ibv_comp_
   cq->cq_context = user;
   cq->cqe = cq->queue.depth();
   return cq;
+}
+
+namespace {
+
+int poll_cq(ibv_cq* cq, int most, ibv_wc* out) { return ours(cq).poll(most, out, nullptr); }
+
+int request_notification(ibv_cq* handle, int solicited_only) {
+  return with_error_number("ibv_req_notify_cq", [&]() -> Result<> {
+    CompletionQueue& cq = *TRY(checked(handle));
+    cq.queue.request_notification(solicited_only != 0);
+    if (cq.event_channel) cq.event_channel->events.signal().expect_event();
+    return {};
+  });
 }
 
 }  // namespace
@@ -78,7 +80,9 @@ int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
 
 ibv_cq* ibv_create_cq(ibv_context* context, int depth, void* user, ibv_comp_channel* channel,
                       int vector) {
-  return with_pointer(__func__, [&] { return create_cq(context, depth, user, channel, vector); });
+  return with_pointer(__func__, [&] {
+    return create_cq(context, depth, user, channel, vector).map(ibv_cq_ex_to_cq);
+  });
 }
 
 int ibv_resize_cq(ibv_cq* cq, int depth) {
@@ -106,7 +110,7 @@ int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** user) {
     TRY(not_null(cq, user));
     return TRY(checked(channel))->events.pop([&](CompletionQueue* source) {
       source->unacknowledged.add();
-      *cq = source;
+      *cq = ibv_cq_ex_to_cq(source);
       *user = source->cq_context;
     });
   });

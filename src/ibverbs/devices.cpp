@@ -33,10 +33,12 @@ Result<ibv_context*> open_device(ibv_device* device) {
                      .async_fd = opened->events.signal().descriptor(),
                      .num_comp_vectors = get_nprocs(),
                      .abi_compat = __VERBS_ABI_IS_EXTENDED};
-  install_device_calls(*opened);
-  install_completion_calls(*opened);
-  install_queue_pair_calls(*opened);
-  install_shared_receive_calls(*opened);
+  for (const auto install :
+       {install_device_calls, install_domain_calls, install_memory_calls, install_completion_calls,
+        install_extended_cq_calls, install_qp_creation_calls, install_queue_pair_calls,
+        install_shared_receive_calls}) {
+    install(*opened);
+  }
   engine.device().add_port_observer(*opened);
   return &opened.release()->context;
 }

@@ -13,7 +13,16 @@ class Inventory;
 class Owned : public boost::intrusive::list_base_hook<> {
  public:
   /// In the order of destruction: each may be built on those after it.
-  enum class Kind { address, queue_pair, shared_queue, region, completions, domain };
+  enum class Kind {
+    address,
+    queue_pair,
+    shared_queue,
+    window,
+    region,
+    completions,
+    parent_domain,
+    domain
+  };
 
   Owned(Inventory& inventory, Kind kind);
   Owned(const Owned&) = delete;

@@ -6,74 +6,25 @@
 
 #include "base/abi.h"
 #include "engine/engine.h"
-#include "ibverbs/event_queue.h"
-#include "ibverbs/inventory.h"
+#include "ibverbs/context.h"
 
 namespace verbena::ibverbs {
 
-class AsyncSource;
-struct CompletionQueue;
-
-struct Context final : verbs_context, verbs::Observer {
-  struct Event {
-    ibv_async_event event;
-    /// Null for the port's events.
-    AsyncSource* source;
-  };
-
-  Context(engine::Engine& owner, std::unique_ptr<engine::EventSignal> signal)
-      : verbs_context{}, engine(owner), events(std::move(signal)) {}
-  void on_event(ibv_event_type type) override {
-    events.push({{.element = {.port_num = verbs::limits::port}, .event_type = type}, nullptr});
-  }
-
-  engine::Engine& engine;
-  EventQueue<Event> events;
-  Inventory inventory;
-};
-
-inline Context& context_of(ibv_context* context) {
-  return static_cast<Context&>(*verbs_get_ctx(context));
-}
-
-/// Counts the events that the program has been given and has not acknowledged. Destroying their
-/// object waits for that, so an event in the program's hands never points to freed memory.
-class Unacknowledged {
- public:
-  void add() { ++count_; }
-  void acknowledge(unsigned events);
-  void wait(const char* call, const char* acknowledging_call);
-
- private:
-  std::atomic<int> count_{0};
-};
-
-/// The part of a CQ, QP or SRQ that raises its asynchronous events.
-class AsyncSource {
- public:
-  using Element = decltype(ibv_async_event::element);
-
-  AsyncSource(Context& context, Element element) : context_(context), element_(element) {}
-  void raise(ibv_event_type type) {
-    raised_ = true;
-    context_.events.push({{element_, type}, this});
-  }
-  /// Before the object is destroyed by `call`.
-  void retire(const char* call);
-
-  Unacknowledged unacknowledged;
-
- private:
-  Context& context_;
-  Element element_;
-  bool raised_ = false;
+struct ThreadDomain final : ibv_td, Owned, verbs::Shared {
+  explicit ThreadDomain(Context& owner)
+      : ibv_td{&owner.context}, Owned(owner.inventory, Kind::domain) {}
 };
 
 struct ProtectionDomain final : ibv_pd, Owned {
-  explicit ProtectionDomain(Context& owner)
-      : ibv_pd{.context = &owner.context}, Owned(owner.inventory, Kind::domain) {}
+  explicit ProtectionDomain(Context& owner, Kind kind = Kind::domain)
+      : ibv_pd{.context = &owner.context}, Owned(owner.inventory, kind) {}
 
-  verbs::Domain domain;
+  verbs::Domain& domain() { return parent_of ? *parent_of : own; }
+
+  verbs::Domain own;
+  /// A parent domain stands for another protection domain.
+  verbs::Use<verbs::Domain> parent_of;
+  verbs::Use<ThreadDomain> thread_domain;
 };
 
 struct AddressHandle final : verbs::AddressHandle, Owned {
@@ -81,14 +32,38 @@ struct AddressHandle final : verbs::AddressHandle, Owned {
       : verbs::AddressHandle(made), Owned(owner.inventory, Kind::address) {}
 };
 
-struct MemoryRegion final : ibv_mr, Owned {
-  explicit MemoryRegion(Context& owner) : ibv_mr{}, Owned(owner.inventory, Kind::region) {}
-  ~MemoryRegion() override {
-    if (context != nullptr) context_of(context).engine.device().deregister(region);
-  }
+/// Holds a place in the key table for as long as it lives.
+class KeyHolder : public Owned {
+ public:
+  KeyHolder(Context& owner, Kind kind)
+      : Owned(owner.inventory, kind), device_(owner.engine.device()) {}
+
+  Result<> publish(verbs::Region& region, verbs::Domain& domain);
+  /// Derived classes call it before their region goes.
+  void withdraw();
+
+ private:
+  engine::Device& device_;
+  verbs::Region* published_ = nullptr;
+  verbs::Use<verbs::Domain> domain_;
+};
+
+struct MemoryRegion final : ibv_mr, KeyHolder {
+  explicit MemoryRegion(Context& owner) : ibv_mr{}, KeyHolder(owner, Kind::region) {}
+  ~MemoryRegion() override { withdraw(); }
 
   verbs::Region region;
+  verbs::Shared windows;
 };
+
+struct MemoryWindow final : ibv_mw, KeyHolder {
+  explicit MemoryWindow(Context& owner) : ibv_mw{}, KeyHolder(owner, Kind::window) {}
+  ~MemoryWindow() override { withdraw(); }
+
+  verbs::Window window;
+};
+
+struct CompletionQueue;
 
 struct CompletionChannel : ibv_comp_channel, verbs::Shared {
   explicit CompletionChannel(std::unique_ptr<engine::EventSignal> signal)
@@ -97,20 +72,24 @@ struct CompletionChannel : ibv_comp_channel, verbs::Shared {
   EventQueue<CompletionQueue*> events;
 };
 
-struct CompletionQueue final : ibv_cq, Owned, verbs::CompletionQueue::Observer {
+/// An ibv_cq_ex begins like an ibv_cq, so every CQ can be both.
+struct CompletionQueue final : ibv_cq_ex, Owned, verbs::CompletionQueue::Observer {
   CompletionQueue(Context& owner, int depth, CompletionChannel* events)
-      : ibv_cq{},
+      : ibv_cq_ex{},
         Owned(owner.inventory, Kind::completions),
         progress(owner.engine.progress()),
         queue(depth, owner.engine.device().next_lane(), *this),
         event_channel(events),
-        async(owner, {.cq = this}) {}
-  void on_event(ibv_event_type type) override { async.raise(type); }
+        async(owner, {.cq = ibv_cq_ex_to_cq(this)}) {}
   ~CompletionQueue() override { discard_events(); }
+
+  /// Moves packets if the queue is empty.
+  int poll(int most, ibv_wc* out, Time* times);
   void discard_events() {
     if (event_channel)
       event_channel->events.discard([this](auto* source) { return source == this; });
   }
+  void on_event(ibv_event_type type) override { async.raise(type); }
   void on_notify() override {
     if (event_channel) event_channel->events.push(this);
   }
@@ -120,6 +99,19 @@ struct CompletionQueue final : ibv_cq, Owned, verbs::CompletionQueue::Observer {
   verbs::Use<CompletionChannel> event_channel;
   Unacknowledged unacknowledged;
   AsyncSource async;
+
+  /// Held from ibv_start_poll to ibv_end_poll, for the completion being read.
+  Mutex reading;
+  ibv_wc current{};
+  Time current_time;
+};
+
+struct XrcDomain final : ibv_xrcd, Owned, verbs::Shared {
+  XrcDomain(Context& owner, std::shared_ptr<verbs::XrcDomain> opened)
+      : ibv_xrcd{&owner.context}, Owned(owner.inventory, Kind::domain), domain(std::move(opened)) {}
+
+  /// Shared by all the handles that were opened on one file.
+  std::shared_ptr<verbs::XrcDomain> domain;
 };
 
 struct SharedReceiveQueue final : ibv_srq, Owned, verbs::Observer {
@@ -128,31 +120,67 @@ struct SharedReceiveQueue final : ibv_srq, Owned, verbs::Observer {
         Owned(owner.inventory, Kind::shared_queue),
         queue(domain, attributes, *this),
         async(owner, {.srq = this}) {}
+  ~SharedReceiveQueue() override { leave_xrc_domain(); }
+
+  void leave_xrc_domain();
   void on_event(ibv_event_type type) override { async.raise(type); }
 
   verbs::SharedReceiveQueue queue;
   AsyncSource async;
+  /// For XRC, whose number for it is the handle.
+  verbs::Use<XrcDomain> xrc;
+  verbs::Use<verbs::CompletionQueue> completions;
 };
 
-struct QueuePair final : ibv_qp, Owned, verbs::Observer {
-  explicit QueuePair(Context& owner)
-      : ibv_qp{}, Owned(owner.inventory, Kind::queue_pair), async(owner, {.qp = this}) {}
-  ~QueuePair() override {
-    if (shared != nullptr && !withdrawn) context_of(context).engine.device().withdraw(*shared);
-  }
-  void on_event(ibv_event_type type) override { async.raise(type); }
+struct SendBatch;
+struct QueuePair;
 
-  std::unique_ptr<engine::Qp> shared;
-  bool withdrawn = false;
+/// A QP, which on XRC may have several handles. It lasts until the last is destroyed.
+class QpOwner final : public verbs::Observer {
+ public:
+  QpOwner(engine::Device& device, std::shared_ptr<verbs::XrcDomain> xrc)
+      : xrc_domain(std::move(xrc)), device_(device) {}
+  QpOwner(const QpOwner&) = delete;
+  ~QpOwner();
+
+  void add(QueuePair& handle);
+  void remove(QueuePair& handle);
+  void on_event(ibv_event_type type) override;
+
+  const std::shared_ptr<verbs::XrcDomain> xrc_domain;
+  std::unique_ptr<engine::Qp> qp;
+
+ private:
+  engine::Device& device_;
+  boost::container::small_vector<QueuePair*, 1> handles_;
+};
+
+struct QueuePair final : ibv_qp_ex, Owned {
+  QueuePair(Context& owner, std::shared_ptr<QpOwner> opened);
+  ~QueuePair() override;
+
+  /// After this it raises no event.
+  void let_go();
+
+  std::shared_ptr<QpOwner> holder;
+  engine::Qp& shared;
   AsyncSource async;
+  verbs::Use<XrcDomain> xrc;
+  /// Only if it was created for the ibv_wr_* calls.
+  std::shared_ptr<SendBatch> batch;
 };
 
 inline Context& ours(ibv_context* handle) { return context_of(handle); }
-inline ProtectionDomain& ours(ibv_pd* handle) { return static_cast<ProtectionDomain&>(*handle); }
-inline MemoryRegion& ours(ibv_mr* handle) { return static_cast<MemoryRegion&>(*handle); }
-inline CompletionQueue& ours(ibv_cq* handle) { return static_cast<CompletionQueue&>(*handle); }
-inline QueuePair& ours(ibv_qp* handle) { return static_cast<QueuePair&>(*handle); }
+inline auto& ours(ibv_pd* handle) { return static_cast<ProtectionDomain&>(*handle); }
+inline auto& ours(ibv_td* handle) { return static_cast<ThreadDomain&>(*handle); }
+inline auto& ours(ibv_mr* handle) { return static_cast<MemoryRegion&>(*handle); }
+inline auto& ours(ibv_mw* handle) { return static_cast<MemoryWindow&>(*handle); }
+inline auto& ours(ibv_cq_ex* handle) { return static_cast<CompletionQueue&>(*handle); }
+inline auto& ours(ibv_cq* handle) { return ours(reinterpret_cast<ibv_cq_ex*>(handle)); }
+inline auto& ours(ibv_qp_ex* handle) { return static_cast<QueuePair&>(*handle); }
+inline auto& ours(ibv_qp* handle) { return ours(reinterpret_cast<ibv_qp_ex*>(handle)); }
 inline auto& ours(ibv_srq* handle) { return static_cast<SharedReceiveQueue&>(*handle); }
+inline auto& ours(ibv_xrcd* handle) { return static_cast<XrcDomain&>(*handle); }
 inline auto& ours(ibv_ah* handle) { return static_cast<AddressHandle&>(*handle); }
 inline auto& ours(ibv_comp_channel* handle) { return static_cast<CompletionChannel&>(*handle); }
 
@@ -205,9 +233,25 @@ Result<> post_each(Request* request, Request** bad, Post post) {
   return {};
 }
 
+inline Result<> post_sends(const engine::Device::Locked& endpoint, ibv_send_wr* requests,
+                           ibv_send_wr** bad) {
+  Result<> posted = post_each(requests, bad, [&](auto& each) { return endpoint->post_send(each); });
+  endpoint->advance();
+  return posted;
+}
+
+Result<CompletionQueue*> create_cq(ibv_context* context, int depth, void* user,
+                                   ibv_comp_channel* channel, int vector);
+Result<> check_send_operations(ibv_qp_type type, std::uint64_t operations);
+void install_send_batch(QueuePair& qp);
+
 /// Each file puts its part of the context's function tables in place.
 void install_device_calls(Context& context);
+void install_domain_calls(Context& context);
+void install_memory_calls(Context& context);
 void install_completion_calls(Context& context);
+void install_extended_cq_calls(Context& context);
+void install_qp_creation_calls(Context& context);
 void install_queue_pair_calls(Context& context);
 void install_shared_receive_calls(Context& context);
 

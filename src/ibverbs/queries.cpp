@@ -5,6 +5,7 @@
 #include <bit>
 #include <climits>
 
+#include "engine/mappings.h"
 #include "ibverbs/objects.h"
 
 #undef ibv_query_port
@@ -37,12 +38,13 @@ ibv_device_attr_ex device_attributes(engine::Engine& engine) {
   attributes.vendor_id = 0xff'ffff;
   attributes.device_cap_flags = IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_PORT_ACTIVE_EVENT |
                                 IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |
-                                IBV_DEVICE_SRQ_RESIZE;
+                                IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_XRC | IBV_DEVICE_MEM_WINDOW |
+                                IBV_DEVICE_MEM_WINDOW_TYPE_2B;
   attributes.max_qp = attributes.max_cq = attributes.max_srq = limits::queue_pairs;
   attributes.max_qp_wr = attributes.max_srq_wr = limits::work_requests;
   attributes.max_sge = attributes.max_sge_rd = attributes.max_srq_sge = limits::scatter_entries;
   attributes.max_cqe = limits::completions;
-  attributes.max_mr = attributes.max_pd = limits::regions;
+  attributes.max_mr = attributes.max_mw = attributes.max_pd = limits::regions;
   attributes.max_qp_rd_atom = attributes.max_qp_init_rd_atom = limits::reads_in_flight;
   attributes.max_res_rd_atom = limits::reads_in_flight * limits::queue_pairs;
   // The responder uses the processor's own atomic instructions.
@@ -55,6 +57,18 @@ ibv_device_attr_ex device_attributes(engine::Engine& engine) {
   attributes.local_ca_ack_delay = 15;
   attributes.phys_port_cnt = extended.phys_port_cnt_ex = 1;
   extended.device_cap_flags_ex = attributes.device_cap_flags;
+  extended.completion_timestamp_mask = UINT64_MAX;
+  // In kHz.
+  extended.hca_core_clock = 1'000'000;
+  if (engine::can_page_on_demand()) {
+    constexpr unsigned datagram =
+        IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV;
+    constexpr unsigned connected = datagram | IBV_ODP_SUPPORT_WRITE;
+    constexpr unsigned reliable = connected | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC;
+    extended.odp_caps = {IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
+                         {reliable, connected, datagram}};
+    extended.xrc_odp_caps = reliable;
+  }
   return extended;
 }
 

@@ -25,13 +25,6 @@ extern "C" {
 int ibv_query_ece(ibv_qp*, ibv_ece*) { return errno = EOPNOTSUPP; }
 int ibv_set_ece(ibv_qp*, ibv_ece*) { return errno = EOPNOTSUPP; }
 
-ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp*) { return refuse_to_make<ibv_qp_ex>(__func__); }
-
-int ibv_rereg_mr(ibv_mr*, int, ibv_pd*, void*, std::size_t, int) {
-  refuse(__func__);
-  return IBV_REREG_MR_ERR_INPUT;
-}
-
 ibv_mr* ibv_reg_dmabuf_mr(ibv_pd*, std::uint64_t, std::size_t, std::uint64_t, int, int) {
   return refuse_to_make<ibv_mr>(__func__);
 }
@@ -40,6 +33,26 @@ int ibv_resolve_eth_l2_from_gid(ibv_context*, ibv_ah_attr*, std::uint8_t[ETHERNE
                                 std::uint16_t*) {
   return -refuse(__func__);
 }
+
+// These are newer than the headers, and none of them reads its arguments.
+void* ibv_alloc_dmah() { return refuse_to_make<void>(__func__); }
+int ibv_dealloc_dmah() { return refuse(__func__); }
+int ibv_dm_export_dmabuf_fd() {
+  refuse(__func__);
+  return -1;
+}
+void* ibv_create_comp_cntr() { return refuse_to_make<void>(__func__); }
+int _ibv_query_comp_cntr_caps() {
+  return refuse(__func__);
+}  // NOLINT(bugprone-reserved-identifier)
+int ibv_destroy_comp_cntr() { return refuse(__func__); }
+int ibv_inc_comp_cntr() { return refuse(__func__); }
+int ibv_inc_err_comp_cntr() { return refuse(__func__); }
+int ibv_qp_attach_comp_cntr() { return refuse(__func__); }
+int ibv_read_comp_cntr() { return refuse(__func__); }
+int ibv_read_err_comp_cntr() { return refuse(__func__); }
+int ibv_set_comp_cntr() { return refuse(__func__); }
+int ibv_set_err_comp_cntr() { return refuse(__func__); }
 
 // Objects live in one process's memory, so another cannot import them.
 ibv_context* ibv_import_device(int) { return refuse_to_make<ibv_context>(__func__); }

@@ -42,6 +42,8 @@ bool Circuit::is_from_peer(const Packet& packet) const {
 }
 
 void Circuit::grant(const verbs::Region& region) {
+  // Work requests can take away a window, and XRC's domain varies: each use is checked.
+  if (!region.is_plain() || qp.type() != IBV_QPT_RC) return;
   const ibv_qp_attr& attributes = qp.attributes();
   const unsigned read = attributes.max_dest_rd_atomic != 0 ? IBV_ACCESS_REMOTE_READ : 0;
   const unsigned access =

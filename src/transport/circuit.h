@@ -31,15 +31,19 @@ class Circuit {
   const verbs::Route& route() const { return route_; }
   Path* path() const { return path_.get(); }
   Qpn destination() const { return destination_; }
-  bool is_reliable() const { return qp.type() == IBV_QPT_RC; }
+  bool is_reliable() const { return qp.is_reliable(); }
   bool is_lossless() const { return lossless_; }
   bool peer_died() const { return peer_died_; }
   /// Whether the packet comes from where this connected QP sends.
   bool is_from_peer(const Packet& packet) const;
 
   wire::Service service() const {
-    if (is_reliable()) return wire::Service::rc;
-    return qp.type() == IBV_QPT_UC ? wire::Service::uc : wire::Service::ud;
+    switch (qp.type()) {
+      case IBV_QPT_RC: return wire::Service::rc;
+      case IBV_QPT_UC: return wire::Service::uc;
+      case IBV_QPT_UD: return wire::Service::ud;
+      default: return wire::Service::xrc;
+    }
   }
   std::uint32_t segment_size() const { return 1U << segment_shift_; }
   std::uint32_t packets_for(std::uint64_t length) const {

@@ -25,6 +25,7 @@ class Endpoint {
 
   /// Queues a request, which `advance` then sends.
   Result<> post_send(const ibv_send_wr& request) { return circuit_.qp.post_send(request); }
+  Result<> check_sends(const ibv_send_wr* list) const { return circuit_.qp.check_sends(list); }
   Result<> post_receive(const ibv_recv_wr& request) { return circuit_.qp.post_receive(request); }
   /// False if the QP is in no state for the packet, or is not connected to its sender. Answers
   /// wait for `advance`.

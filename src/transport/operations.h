@@ -11,6 +11,8 @@ namespace verbena::transport {
 /// For a send or an RDMA write.
 constexpr wire::Operation request_operation(unsigned work_opcode, bool first, bool last) {
   using enum wire::Operation;
+  if (last && work_opcode == IBV_WR_SEND_WITH_INV)
+    return first ? send_only_invalidate : send_last_invalidate;
   const bool write = work_opcode == IBV_WR_RDMA_WRITE || work_opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
   const bool immediate =
       work_opcode == IBV_WR_SEND_WITH_IMM || work_opcode == IBV_WR_RDMA_WRITE_WITH_IMM;

@@ -103,12 +103,13 @@ Verdict Receiver::accept_fetch(Circuit& circuit, const wire::Headers& headers) {
   Fetch fetch{
       .first_psn = expected_, .packets = 1, .message = messages_ + 1, .next_psn = expected_};
   fetch.atomic = headers.has(wire::trait::atomic);
+  if (headers.has(wire::trait::xrceth)) fetch.srq = headers.xrceth;
   if (!fetch.atomic) {
     fetch.rest = headers.reth;
     fetch.packets = circuit.packets_for(fetch.rest.length);
   }
   const Verdict verdict = fetch.atomic ? responder_.atomic(circuit.qp, headers, fetch.original)
-                                       : responder_.begin_read(circuit.qp, fetch.rest);
+                                       : responder_.begin_read(circuit.qp, headers);
   if (verdict != Verdict::done) return verdict;
   fetches_.push_back(fetch);
   ++unanswered_;
@@ -180,7 +181,7 @@ bool Receiver::answer(Circuit& circuit, Fetch& fetch) {
     wire::Reth part = fetch.rest;
     part.length = std::min(part.length, circuit.segment_size());
     last = part.length == fetch.rest.length;
-    const std::uint8_t* memory = responder_.read(circuit.qp, part);
+    const std::uint8_t* memory = responder_.read(circuit.qp, part, fetch.srq);
     if (memory == nullptr && part.length != 0) {
       unanswered_ = 0;
       refuse(circuit, fetch.next_psn, Verdict::access_denied);

@@ -36,6 +36,7 @@ class Receiver {
     /// The part being answered: its next packet, and the memory that is left.
     Psn next_psn;
     wire::Reth rest;
+    wire::XrcEth srq;
     std::uint64_t original;
     bool atomic;
     bool begun;

@@ -31,6 +31,7 @@ class Requester {
   enum class Step { sent, stop };
 
   Step begin(Circuit& circuit, verbs::SendWork& work);
+  Step run_local(Circuit& circuit, verbs::SendWork& work);
   bool finishes_directly(Circuit& circuit, verbs::SendWork& work);
   Step send_data(Circuit& circuit, verbs::SendWork& work);
   Step send_fetch(Circuit& circuit, verbs::SendWork& work);

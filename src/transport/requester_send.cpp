@@ -66,6 +66,7 @@ Requester::Step Requester::begin(Circuit& circuit, verbs::SendWork& work) {
   verbs::QueuePair& qp = circuit.qp;
   if (qp.state() != IBV_QPS_RTS) return Step::stop;
   if ((work.flags & IBV_SEND_FENCE) != 0 && !fetch_ends_.empty()) return Step::stop;
+  if (work.is_local()) return run_local(circuit, work);
   if (qp.type() == IBV_QPT_UD) {
     const verbs::Destination& to = qp.sends().destination_of(work);
     circuit.aim_at(to.route, to.qpn);
@@ -88,6 +89,14 @@ Requester::Step Requester::begin(Circuit& circuit, verbs::SendWork& work) {
   return Step::sent;
 }
 
+Requester::Step Requester::run_local(Circuit& circuit, verbs::SendWork& work) {
+  if (!is_idle(circuit)) return Step::stop;
+  if (const ibv_wc_status status = circuit.qp.run_local(work)) return fail_in_turn(circuit, status);
+  circuit.qp.complete_send(IBV_WC_SUCCESS);
+  current_ = ++started_;
+  return Step::sent;
+}
+
 bool Requester::finishes_directly(Circuit& circuit, verbs::SendWork& work) {
   const bool write = work.opcode == IBV_WR_RDMA_WRITE;
   if (!write && work.opcode != IBV_WR_RDMA_READ) return false;
@@ -102,7 +111,7 @@ bool Requester::finishes_directly(Circuit& circuit, verbs::SendWork& work) {
        .write = write,
        .alone = sends.slots_in_use() == 1 && sends.completions().is_empty(),
        .rkey = work.rkey,
-       .address = work.remote_address,
+       .address = work.remote.address,
        .local = {static_cast<std::uint8_t*>(local.pieces()[0].iov_base), work.length}});
 }
 
@@ -117,8 +126,9 @@ Requester::Step Requester::send_data(Circuit& circuit, verbs::SendWork& work) {
   }
 
   wire::Headers headers;
-  headers.reth = {work.remote_address, work.rkey, work.length};
+  headers.reth = {work.remote.address, work.rkey, work.length};
   headers.immediate = {work.immediate};
+  headers.xrceth = {work.srq_number};
   headers.bth.solicited =
       last && (work.flags & IBV_SEND_SOLICITED) != 0 && work.opcode != IBV_WR_RDMA_WRITE;
   if (circuit.is_reliable()) {
@@ -147,12 +157,13 @@ Requester::Step Requester::send_fetch(Circuit& circuit, verbs::SendWork& work) {
 
   wire::Headers headers;
   headers.bth.ack_request = true;
+  headers.xrceth = {work.srq_number};
   auto operation = wire::Operation::read_request;
   std::uint32_t packets = 1;
   if (work.is_atomic()) {
     operation = work.opcode == IBV_WR_ATOMIC_CMP_AND_SWP ? wire::Operation::compare_swap
                                                          : wire::Operation::fetch_add;
-    headers.atomic = {work.remote_address, work.rkey, work.swap_or_add, work.compare};
+    headers.atomic = {work.remote.address, work.rkey, work.remote.swap_or_add, work.remote.compare};
   } else {
     // Pieces end at fixed places, since a repeated request must lie within the one it repeats.
     const std::uint32_t piece =
@@ -163,7 +174,7 @@ Requester::Step Requester::send_fetch(Circuit& circuit, verbs::SendWork& work) {
     packets = std::min(work.packets - index, piece - index % piece);
     const std::uint64_t length = std::uint64_t{packets} * circuit.segment_size();
     headers.reth = {
-        work.remote_address + offset, work.rkey,
+        work.remote.address + offset, work.rkey,
         static_cast<std::uint32_t>(std::min<std::uint64_t>(length, work.length - offset))};
   }
   if (!circuit.send(operation, send_psn_, headers, {})) return Step::stop;

@@ -47,7 +47,8 @@ Result<> CompletionQueue::resize(int depth) {
   return {};
 }
 
-bool CompletionQueue::push(const Entry& entry, bool solicited) {
+bool CompletionQueue::push(const ibv_wc& completion, Reaped* reaped, std::uint32_t through,
+                           bool solicited) {
   {
     const std::lock_guard lock{mutex_};
     if (held() == mask_ || overrun_) [[unlikely]] {
@@ -58,12 +59,12 @@ bool CompletionQueue::push(const Entry& entry, bool solicited) {
       return false;
     }
     const std::uint32_t tail = tail_.load(std::memory_order_relaxed);
-    entries_[tail & mask_] = entry;
+    entries_[tail & mask_] = {completion, reaped, through, clock_ != nullptr ? clock_() : Time{}};
     tail_.store(tail + 1, std::memory_order_relaxed);
-    if (entry.reaped != nullptr) ++entry.reaped->references;
+    if (reaped != nullptr) ++reaped->references;
 
     if (notify_ == Notify::no) return true;
-    if (notify_ == Notify::solicited && !solicited && entry.completion.status == IBV_WC_SUCCESS) {
+    if (notify_ == Notify::solicited && !solicited && completion.status == IBV_WC_SUCCESS) {
       return true;
     }
     notify_ = Notify::no;
@@ -72,13 +73,14 @@ bool CompletionQueue::push(const Entry& entry, bool solicited) {
   return true;
 }
 
-int CompletionQueue::take(int most, ibv_wc* out) {
+int CompletionQueue::take(int most, ibv_wc* out, Time* times) {
   const std::lock_guard lock{mutex_};
   const int count = std::min(most, static_cast<int>(held()));
   std::uint32_t head = head_.load(std::memory_order_relaxed);
   for (int i = 0; i < count; ++i) {
     const Entry& entry = entries_[head++ & mask_];
     out[i] = entry.completion;
+    if (times != nullptr) times[i] = entry.time;
     if (entry.reaped == nullptr) continue;
     entry.reaped->through.store(entry.through, std::memory_order_release);
     drop_reference(entry.reaped);

@@ -4,6 +4,7 @@
 
 #include "base/mutex.h"
 #include "base/result.h"
+#include "base/time.h"
 #include "verbs/observer.h"
 #include "verbs/users.h"
 #include "verbs/zeroed_array.h"
@@ -41,15 +42,20 @@ class CompletionQueue : public Shared {
 
   /// False if the queue has overrun, which loses this completion and all that follow.
   bool push_receive(const ibv_wc& completion, bool solicited) {
-    return push({completion, nullptr, 0}, solicited);
+    return push(completion, nullptr, 0, solicited);
   }
   bool push_send(const ibv_wc& completion, Reaped& reaped, std::uint32_t through) {
-    return push({completion, &reaped, through}, false);
+    return push(completion, &reaped, through, false);
   }
   /// Drops a QP's own reference.
   void release(Reaped* reaped);
 
-  int poll(int most, ibv_wc* out) { return is_empty() ? 0 : take(most, out); }
+  /// `times` gets when each completion was made, if a clock has been given.
+  int poll(int most, ibv_wc* out, Time* times = nullptr) {
+    return is_empty() ? 0 : take(most, out, times);
+  }
+  /// Before any QP uses the queue.
+  void stamp_with(Time (*clock)()) { clock_ = clock; }
   void request_notification(bool solicited_only);
 
  private:
@@ -57,14 +63,15 @@ class CompletionQueue : public Shared {
     ibv_wc completion;
     Reaped* reaped;
     std::uint32_t through;
+    Time time;
   };
   enum class Notify : std::uint8_t { no, solicited, always };
 
   std::uint32_t held() const {
     return tail_.load(std::memory_order_relaxed) - head_.load(std::memory_order_relaxed);
   }
-  bool push(const Entry& entry, bool solicited);
-  int take(int most, ibv_wc* out);
+  bool push(const ibv_wc& completion, Reaped* reaped, std::uint32_t through, bool solicited);
+  int take(int most, ibv_wc* out, Time* times);
 
   Mutex mutex_;
   std::atomic<std::uint32_t> head_{0}, tail_{0};
@@ -73,6 +80,7 @@ class CompletionQueue : public Shared {
   Notify notify_ = Notify::no;
   bool overrun_ = false;
   unsigned lane_;
+  Time (*clock_)() = nullptr;
   Observer& observer_;
 };
 

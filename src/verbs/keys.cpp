@@ -18,9 +18,9 @@ std::uint32_t inverse_of(std::uint32_t odd) {
 Result<> check_region(const Region& region) {
   constexpr unsigned supported = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
                                  IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC |
-                                 IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB;
+                                 IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB |
+                                 IBV_ACCESS_ON_DEMAND;
   const unsigned unknown = region.access & ~supported & ~unsigned{IBV_ACCESS_OPTIONAL_RANGE};
-  if (unknown == IBV_ACCESS_ON_DEMAND) return fail(EOPNOTSUPP, "on-demand paging is not supported");
   if (unknown != 0) return fail(EINVAL, "unknown access flags {:#x}", unknown);
   if ((region.access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) != 0 &&
       (region.access & IBV_ACCESS_LOCAL_WRITE) == 0) {
@@ -33,8 +33,9 @@ Result<> check_region(const Region& region) {
   return {};
 }
 
-KeyTable::KeyTable(Random random)
+KeyTable::KeyTable(Random random, Probe probe)
     : slots_(make_zeroed<std::atomic<const Region*>>(limits::regions)),
+      probe_(probe),
       scramble_(random.next() | 1),
       unscramble_(inverse_of(scramble_)),
       offset_(random.next()),
@@ -68,10 +69,22 @@ void KeyTable::remove(const Region& region) {
   slots_[slot].store(nullptr);
 }
 
+const Region* KeyTable::find_unusual(const Region& found, const Domain& domain,
+                                     const Reach& reach) const {
+  const Region* region = found.window != nullptr ? view_of(*found.window, reach) : &found;
+  if (refusal(region, domain, reach) != Refusal::none) return nullptr;
+  const bool writes = (reach.access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
+                                       IBV_ACCESS_REMOTE_ATOMIC)) != 0;
+  const bool mapped = (region->access & IBV_ACCESS_ON_DEMAND) == 0 || reach.length == 0 ||
+                      probe_(region->at(reach.address), reach.length, writes);
+  return mapped ? region : nullptr;
+}
+
 std::string KeyTable::explain(const Domain& domain, const Reach& reach) const {
   const Region* region = region_of(reach.key);
+  if (region != nullptr && region->window != nullptr) region = view_of(*region->window, reach);
   switch (refusal(region, domain, reach)) {
-    case Refusal::none:
+    case Refusal::none: return fmt::format("touches unmapped memory in region {:#x}", reach.key);
     case Refusal::unknown_key: break;
     case Refusal::other_domain:
       return fmt::format("uses region {:#x}, which is in another protection domain", reach.key);
@@ -85,7 +98,7 @@ std::string KeyTable::explain(const Domain& domain, const Reach& reach) const {
       return fmt::format("ends {} bytes past region {:#x}",
                          reach.address + reach.length - region->iova - region->length, reach.key);
   }
-  return fmt::format("uses key {:#x}, which is wrong or has been deregistered", reach.key);
+  return fmt::format("uses key {:#x}, which is wrong, deregistered or invalidated", reach.key);
 }
 
 void KeyTable::trace_bad_entry(const Domain& domain, const Reach& reach) const {

@@ -11,26 +11,10 @@
 #include "base/result.h"
 #include "verbs/limits.h"
 #include "verbs/payload.h"
-#include "verbs/users.h"
+#include "verbs/region.h"
 #include "verbs/zeroed_array.h"
 
 namespace verbena::verbs {
-
-/// Registered memory. It does not change while it is in the KeyTable.
-struct Region {
-  Use<Domain> domain;
-  std::uint8_t* memory = nullptr;
-  /// The address by which work requests name the first byte.
-  std::uint64_t iova = 0;
-  std::uint64_t length = 0;
-  unsigned access = 0;
-  std::uint32_t key = 0;
-
-  std::uint8_t* at(std::uint64_t address) const { return memory + (address - iova); }
-};
-
-/// The rules of ibv_reg_mr that do not depend on the process's mappings.
-Result<> check_region(const Region& region);
 
 /// What a work request wants of the memory behind a key.
 struct Reach {
@@ -38,25 +22,37 @@ struct Reach {
   std::uint64_t address, length;
   /// IBV_ACCESS flags. Local reading needs none.
   unsigned access;
+  /// The QP that a remote request came through.
+  Qpn qp{};
 };
 
 /// Maps keys to regions. Look-ups take no lock, so the owner of a region that it has removed must
 /// wait for those under way before freeing it.
 class KeyTable {
  public:
-  explicit KeyTable(Random random);
+  /// Tells whether memory is mapped, for regions that are paged on demand.
+  using Probe = bool (*)(const void* start, std::size_t length, bool writable);
+
+  KeyTable(Random random, Probe probe);
 
   /// Gives the region its key, which serves as both lkey and rkey.
   Result<> add(Region& region);
   void remove(const Region& region);
 
-  /// Null unless the key is in this domain and allows all of it.
+  /// Null unless the key is in this domain and allows all of it. For a window, the result lasts
+  /// until this thread's next look-up.
   const Region* find(const Domain& domain, const Reach& reach) const {
     const Region* region = region_of(reach.key);
+    if (region != nullptr && !region->is_plain()) [[unlikely]]
+      return find_unusual(*region, domain, reach);
     return refusal(region, domain, reach) == Refusal::none ? region : nullptr;
   }
   /// Why `find` gave null, as in "ends 8 bytes past region 0x1a2b".
   std::string explain(const Domain& domain, const Reach& reach) const;
+
+  /// These carry out work requests, and trace why if they fail.
+  bool bind(const Domain& domain, Qpn qp, std::uint32_t new_key, const Binding& binding) const;
+  bool invalidate(const Domain& domain, Qpn qp, std::uint32_t key) const;
 
   /// Adds `length` bytes of a scatter list, from `offset` on, to `out`. False for a bad entry.
   bool gather(const Domain& domain, std::span<const ibv_sge> list, std::uint64_t offset,
@@ -86,7 +82,7 @@ class KeyTable {
 
   static Refusal refusal(const Region* region, const Domain& domain, const Reach& reach) {
     if (region == nullptr || region->key != reach.key) return Refusal::unknown_key;
-    if (region->domain.get() != &domain) return Refusal::other_domain;
+    if (region->domain != &domain) return Refusal::other_domain;
     if ((region->access & reach.access) != reach.access) return Refusal::no_right;
     if (reach.address < region->iova) return Refusal::starts_before;
     if (reach.length > region->length ||
@@ -104,9 +100,13 @@ class KeyTable {
   const Region* region_of(std::uint32_t key) const {
     return slots_[slot_of(key)].load(std::memory_order_acquire);
   }
+  const Region* find_unusual(const Region& found, const Domain& domain, const Reach& reach) const;
+  static const Region* view_of(Window& window, const Reach& reach);
+  Window* window_of(const Domain& domain, std::uint32_t key) const;
   [[gnu::cold]] void trace_bad_entry(const Domain& domain, const Reach& reach) const;
 
   ZeroedArray<std::atomic<const Region*>> slots_;
+  Probe probe_;
   std::uint32_t scramble_, unscramble_, offset_;
 
   alignas(64) Mutex mutex_;

@@ -53,7 +53,7 @@ std::string attribute_names(unsigned mask) {
 
 std::string access_names(unsigned flags) {
   static constexpr std::array names{"LOCAL_WRITE", "REMOTE_WRITE", "REMOTE_READ", "REMOTE_ATOMIC",
-                                    "MW_BIND"};
+                                    "MW_BIND",     "ZERO_BASED",   "ON_DEMAND"};
   return bit_names(flags, "IBV_ACCESS_", names);
 }
 

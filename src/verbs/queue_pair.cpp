@@ -4,10 +4,19 @@
 #include "verbs/transitions.h"
 
 namespace verbena::verbs {
+namespace {
+
+ReceiveQueue receive_queue_for(const ibv_qp_cap& cap, const QueuePair::Parts& parts) {
+  if (parts.xrc != nullptr) return {1, limits::scatter_entries};
+  if (parts.shared_receives != nullptr) return {1, parts.shared_receives->query().max_sge};
+  return {cap.max_recv_wr, std::max(cap.max_recv_sge, 1U)};
+}
+
+}  // namespace
 
 Result<> QueuePair::check(const ibv_qp_init_attr& init) {
   if (init.qp_type < IBV_QPT_RC) return fail(EINVAL, "qp_type is not set to a type of QP");
-  if (init.qp_type != IBV_QPT_RC && init.qp_type != IBV_QPT_UC && init.qp_type != IBV_QPT_UD) {
+  if (!supports(init.qp_type, IBV_WR_SEND) && init.qp_type != IBV_QPT_XRC_RECV) {
     return fail(EOPNOTSUPP, "{} QPs are not supported", name_of(init.qp_type));
   }
   TRY(ReceiveQueue::check_size(init.cap.max_send_wr, init.cap.max_send_sge));
@@ -25,16 +34,17 @@ QueuePair::QueuePair(const ibv_qp_init_attr& init, const Parts& parts, Qpn numbe
       number_(number),
       type_(init.qp_type),
       sends_(init, parts.send_completions),
-      receives_(parts.shared_receives != nullptr
-                    ? ReceiveQueue{1, parts.shared_receives->query().max_sge}
-                    : ReceiveQueue{init.cap.max_recv_wr, std::max(init.cap.max_recv_sge, 1U)}),
+      receives_(receive_queue_for(init.cap, parts)),
       shared_receives_(parts.shared_receives),
       receive_completions_(&parts.receive_completions),
+      xrc_(parts.xrc),
+      target_{&parts.domain, parts.shared_receives, &parts.receive_completions},
       observer_(parts.observer) {
+  const bool borrows = shared_receives_ || xrc_;
   attributes_.cap = {.max_send_wr = sends_.depth(),
-                     .max_recv_wr = shared_receives_ ? 0 : receives_.depth(),
+                     .max_recv_wr = borrows ? 0 : receives_.depth(),
                      .max_send_sge = sends_.max_entries(),
-                     .max_recv_sge = shared_receives_ ? 0 : receives_.max_entries(),
+                     .max_recv_sge = borrows ? 0 : receives_.max_entries(),
                      .max_inline_data = sends_.max_inline()};
 }
 
@@ -60,22 +70,51 @@ void QueuePair::enter(ibv_qp_state state) {
 void QueuePair::flush() {
   if (state() != IBV_QPS_ERR && state() != IBV_QPS_SQE) return;
   while (!sends_.is_empty()) complete_send(IBV_WC_WR_FLUSH_ERR);
+  if (xrc_) aim_at_srq(srq_number_);
   while (state() == IBV_QPS_ERR && !receives_.is_empty()) {
     complete_receive({.status = IBV_WC_WR_FLUSH_ERR, .opcode = IBV_WC_RECV}, false);
   }
 }
 
+Result<> QueuePair::check_sending() const {
+  if (state() >= IBV_QPS_RTS) return {};
+  return fail(EINVAL, "the QP is in {}, and sends need RTS", name_of(state()));
+}
+
+Result<> QueuePair::check_sends(const ibv_send_wr* list) const {
+  TRY(check_sending());
+  for (std::uint32_t ahead = 0; list != nullptr; list = list->next)
+    TRY(sends_.check(*list, ahead++));
+  return {};
+}
+
+ibv_wc_status QueuePair::run_local(const SendWork& work) {
+  const bool done = work.opcode == IBV_WR_BIND_MW
+                        ? keys_.bind(*domain_, number_, work.rkey, work.binding)
+                        : keys_.invalidate(*domain_, number_, work.immediate);
+  return done ? IBV_WC_SUCCESS : IBV_WC_MW_BIND_ERR;
+}
+
+bool QueuePair::aim_at_srq(std::uint32_t number) {
+  if (!xrc_) return false;
+  target_ = xrc_->find(number);
+  // A request that was borrowed from an SRQ goes with it, and never to another.
+  if (target_.domain == nullptr && number == srq_number_) receives_.clear();
+  if (receives_.is_empty()) srq_number_ = number;
+  return target_.domain != nullptr && (receives_.is_empty() || number == srq_number_);
+}
+
 Result<> QueuePair::post_send(const ibv_send_wr& request) {
-  if (state() < IBV_QPS_RTS) {
-    return fail(EINVAL, "the QP is in {}, and sends need RTS", name_of(state()));
-  }
+  TRY(check_sending());
   TRY(sends_.post(request));
   flush();
   return {};
 }
 
 Result<> QueuePair::post_receive(const ibv_recv_wr& request) {
-  if (shared_receives_) return fail(EINVAL, "the QP has an SRQ: use ibv_post_srq_recv");
+  if (shared_receives_ || type_ == IBV_QPT_XRC_SEND || xrc_) {
+    return fail(EINVAL, "the QP has no receive queue of its own: use ibv_post_srq_recv");
+  }
   if (state() == IBV_QPS_RESET) return fail(EINVAL, "the QP is in RESET, and receives need INIT");
   TRY(receives_.post(request));
   flush();
@@ -86,7 +125,7 @@ void QueuePair::complete_receive(ibv_wc completion, bool solicited) {
   completion.wr_id = receives_.front().id;
   completion.qp_num = raw(number_);
   receives_.pop();
-  overrun_ |= !receive_completions_->push_receive(completion, solicited);
+  overrun_ |= !target_.completions->push_receive(completion, solicited);
 }
 
 }  // namespace verbena::verbs

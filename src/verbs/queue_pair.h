@@ -3,6 +3,7 @@
 #include "verbs/keys.h"
 #include "verbs/receive_queue.h"
 #include "verbs/send_queue.h"
+#include "verbs/xrc_domain.h"
 
 namespace verbena::verbs {
 
@@ -16,6 +17,8 @@ class QueuePair {
     CompletionQueue& receive_completions;
     SharedReceiveQueue* shared_receives;
     Observer& observer;
+    /// Only for a receiving XRC QP.
+    XrcDomain* xrc = nullptr;
   };
 
   static Result<> check(const ibv_qp_init_attr& init);
@@ -28,6 +31,7 @@ class QueuePair {
   const ibv_qp_attr& attributes() const { return attributes_; }
   const KeyTable& keys() const { return keys_; }
   const Domain& domain() const { return *domain_; }
+  bool is_reliable() const { return type_ != IBV_QPT_UC && type_ != IBV_QPT_UD; }
   SendQueue& sends() { return sends_; }
   bool can_receive() const { return state() >= IBV_QPS_RTR && state() != IBV_QPS_ERR; }
   bool is_sending() const { return state() == IBV_QPS_RTS || state() == IBV_QPS_SQD; }
@@ -40,6 +44,8 @@ class QueuePair {
   /// A completion was lost, so the QP must go to the error state.
   bool has_overrun() const { return overrun_; }
 
+  /// Whether `post_send` would take the whole list.
+  Result<> check_sends(const ibv_send_wr* list) const;
   Result<> post_send(const ibv_send_wr& request);
   Result<> post_receive(const ibv_recv_wr& request);
 
@@ -52,24 +58,32 @@ class QueuePair {
     out.add(work.extra() + offset, length);
     return true;
   }
+  /// Binds or invalidates a window.
+  ibv_wc_status run_local(const SendWork& work);
   /// Completes the oldest send request.
   void complete_send(ibv_wc_status status) { overrun_ |= !sends_.complete(status, number_); }
 
+  /// On XRC, before each use of the calls below: the request names an SRQ, which brings its own
+  /// domain and CQ. False if there is none.
+  bool aim_at_srq(std::uint32_t number);
+  /// The domain of remote keys.
+  const Domain& target_domain() const { return *target_.domain; }
+
   /// The request that the current or next message lands in, or null if none is posted.
   ReceiveWork* current_receive() {
-    if (receives_.is_empty() && !(shared_receives_ && shared_receives_->lend_to(receives_))) {
-      return nullptr;
-    }
+    SharedReceiveQueue* shared = target_.shared_receives;
+    if (receives_.is_empty() && (shared == nullptr || !shared->lend_to(receives_))) return nullptr;
     return &receives_.front();
   }
   const Domain& receive_domain() const {
-    return shared_receives_ ? shared_receives_->domain() : *domain_;
+    return target_.shared_receives != nullptr ? target_.shared_receives->domain() : *domain_;
   }
   /// Completes the current receive request, filling in its ID and the QP number.
   void complete_receive(ibv_wc completion, bool solicited);
 
  private:
   void flush();
+  Result<> check_sending() const;
 
   const KeyTable& keys_;
   Use<Domain> domain_;
@@ -81,6 +95,9 @@ class QueuePair {
   ReceiveQueue receives_;
   Use<SharedReceiveQueue> shared_receives_;
   Use<CompletionQueue> receive_completions_;
+  Use<XrcDomain> xrc_;
+  std::uint32_t srq_number_ = 0;
+  Target target_;
   Observer& observer_;
   ibv_qp_attr attributes_{};
 };

@@ -36,14 +36,22 @@ ibv_wc completion_for(const wire::Headers& headers, ibv_wc_opcode opcode, std::u
   if (headers.has(trait::immediate)) {
     completion.imm_data = htobe32(headers.immediate.value);
     completion.wc_flags = IBV_WC_WITH_IMM;
+  } else if (headers.has(trait::invalidate)) {
+    completion.invalidated_rkey = headers.immediate.value;
+    completion.wc_flags = IBV_WC_WITH_INV;
   }
   return completion;
 }
 
 }  // namespace
 
-Verdict Responder::check_order(QueuePair& qp, std::uint16_t traits) {
+Verdict Responder::admit(QueuePair& qp, const wire::Headers& headers) {
+  const std::uint16_t traits = wire::traits(headers.bth.opcode);
   failure_completed_ = false;
+  if ((traits & trait::xrceth) && !qp.aim_at_srq(headers.xrceth.srq_number)) {
+    return invalid(qp, "this process has no SRQ {:#x} in its XRC domain",
+                   headers.xrceth.srq_number);
+  }
   const std::uint16_t expected =
       (traits & trait::first) ? 0 : traits & (trait::send | trait::write);
   if (under_way_ == expected) return Verdict::done;
@@ -62,25 +70,25 @@ Verdict Responder::check_right(QueuePair& qp, unsigned access) {
   return Verdict::done;
 }
 
-Verdict Responder::reach(QueuePair& qp, const Reach& wanted, const char* operation) {
+Verdict Responder::reach(QueuePair& qp, Reach wanted, const char* operation) {
+  wanted.qp = qp.number();
   region_ = nullptr;
   if (wanted.length == 0) return Verdict::done;
-  region_ = qp.keys().find(qp.domain(), wanted);
+  region_ = qp.keys().find(qp.target_domain(), wanted);
   if (region_ != nullptr) return Verdict::done;
   VERBENA_TRACE(trace::Topic::completion, "QP {:#x}: remote access error: the {} {}",
-                raw(qp.number()), operation, qp.keys().explain(qp.domain(), wanted));
+                raw(qp.number()), operation, qp.keys().explain(qp.target_domain(), wanted));
   return Verdict::access_denied;
 }
 
 Verdict Responder::place(QueuePair& qp, const wire::Headers& headers, Bytes payload,
                          std::uint32_t segment) {
   const std::uint16_t traits = wire::traits(headers.bth.opcode);
-  if (const Verdict order = check_order(qp, traits); order != Verdict::done) return order;
+  if (const Verdict order = admit(qp, headers); order != Verdict::done) return order;
   if ((traits & trait::last) ? payload.size() > segment : payload.size() != segment) {
     return invalid(qp, "a packet carries {} bytes on a path whose MTU is {}", payload.size(),
                    segment);
   }
-  if (traits & trait::invalidate) return invalid(qp, "the key cannot be invalidated");
   if (traits & trait::first) received_ = 0;
 
   Verdict verdict = Verdict::not_ready;
@@ -91,6 +99,10 @@ Verdict Responder::place(QueuePair& qp, const wire::Headers& headers, Bytes payl
   }
   if (verdict != Verdict::done) return verdict;
 
+  if ((traits & trait::invalidate) &&
+      !qp.keys().invalidate(qp.target_domain(), qp.number(), headers.immediate.value)) {
+    return fail_receive(qp, IBV_WC_MW_BIND_ERR, Verdict::access_denied);
+  }
   under_way_ = (traits & trait::last) ? 0 : traits & (trait::send | trait::write);
   if ((traits & trait::last) && (traits & (trait::send | trait::immediate))) {
     const ibv_wc_opcode opcode = (traits & trait::send) ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM;
@@ -109,11 +121,12 @@ Verdict Responder::place_write(QueuePair& qp, const wire::Headers& headers, Byte
   if (headers.has(trait::last) ? payload.size() != left : payload.size() >= left) {
     return invalid(qp, "a write's packets do not add up to its {} bytes", target_.length);
   }
-  // All that is left, so that a write that ends out of bounds changes nothing.
-  const Reach wanted{target_.rkey, target_.address + received_, left, IBV_ACCESS_REMOTE_WRITE};
+  // The first packet checks all of it, so that a write that ends out of bounds changes nothing.
+  const Reach wanted{target_.rkey, target_.address + received_,
+                     received_ == 0 ? left : payload.size(), IBV_ACCESS_REMOTE_WRITE};
   if (const Verdict found = reach(qp, wanted, "write"); found != Verdict::done) {
     const bool takes_receive =
-        headers.has(trait::immediate) && qp.type() == IBV_QPT_RC && qp.current_receive() != nullptr;
+        headers.has(trait::immediate) && qp.is_reliable() && qp.current_receive() != nullptr;
     return takes_receive ? fail_receive(qp, IBV_WC_LOC_ACCESS_ERR, found) : found;
   }
   if (headers.has(trait::immediate) && qp.current_receive() == nullptr) return Verdict::not_ready;
@@ -152,8 +165,9 @@ Verdict Responder::fail_receive(QueuePair& qp, ibv_wc_status status, Verdict ver
   return verdict;
 }
 
-Verdict Responder::begin_read(QueuePair& qp, const wire::Reth& request) {
-  Verdict verdict = check_order(qp, trait::first);
+Verdict Responder::begin_read(QueuePair& qp, const wire::Headers& headers) {
+  const wire::Reth& request = headers.reth;
+  Verdict verdict = admit(qp, headers);
   if (verdict == Verdict::done) verdict = check_right(qp, IBV_ACCESS_REMOTE_READ);
   if (verdict != Verdict::done) return verdict;
   if (request.length > limits::message_bytes) {
@@ -162,14 +176,15 @@ Verdict Responder::begin_read(QueuePair& qp, const wire::Reth& request) {
   return reach(qp, {request.rkey, request.address, request.length, IBV_ACCESS_REMOTE_READ}, "read");
 }
 
-const std::uint8_t* Responder::read(QueuePair& qp, const wire::Reth& part) {
+const std::uint8_t* Responder::read(QueuePair& qp, const wire::Reth& part, wire::XrcEth srq) {
+  if (qp.type() == IBV_QPT_XRC_RECV && !qp.aim_at_srq(srq.srq_number)) return nullptr;
   reach(qp, {part.rkey, part.address, part.length, IBV_ACCESS_REMOTE_READ}, "read");
   return region_ != nullptr ? region_->at(part.address) : nullptr;
 }
 
 Verdict Responder::atomic(QueuePair& qp, const wire::Headers& headers, std::uint64_t& original) {
   const wire::AtomicEth& request = headers.atomic;
-  Verdict verdict = check_order(qp, trait::first);
+  Verdict verdict = admit(qp, headers);
   if (verdict == Verdict::done) verdict = check_right(qp, IBV_ACCESS_REMOTE_ATOMIC);
   if (verdict == Verdict::done) {
     verdict = reach(qp, {request.rkey, request.address, sizeof original, IBV_ACCESS_REMOTE_ATOMIC},

@@ -21,9 +21,9 @@ class Responder {
   /// A packet of a send or an RDMA write, on a path whose full packets carry `segment` bytes.
   Verdict place(QueuePair& qp, const wire::Headers& headers, Bytes payload, std::uint32_t segment);
   /// Checks a whole RDMA read before any of it is answered.
-  Verdict begin_read(QueuePair& qp, const wire::Reth& request);
+  Verdict begin_read(QueuePair& qp, const wire::Headers& headers);
   /// The memory for part of a read, which may have been deregistered since. Null if so.
-  const std::uint8_t* read(QueuePair& qp, const wire::Reth& part);
+  const std::uint8_t* read(QueuePair& qp, const wire::Reth& part, wire::XrcEth srq);
   Verdict atomic(QueuePair& qp, const wire::Headers& headers, std::uint64_t& original);
   Verdict datagram(QueuePair& qp, const wire::Headers& headers, Bytes payload, const Route& from);
 
@@ -35,9 +35,9 @@ class Responder {
   bool failure_completed() const { return failure_completed_; }
 
  private:
-  Verdict check_order(QueuePair& qp, std::uint16_t traits);
+  Verdict admit(QueuePair& qp, const wire::Headers& headers);
   Verdict check_right(QueuePair& qp, unsigned access);
-  Verdict reach(QueuePair& qp, const Reach& wanted, const char* operation);
+  Verdict reach(QueuePair& qp, Reach wanted, const char* operation);
   Verdict place_write(QueuePair& qp, const wire::Headers& headers, Bytes payload);
   Verdict scatter(QueuePair& qp, ReceiveWork& work, Bytes bytes);
   Verdict fail_receive(QueuePair& qp, ibv_wc_status status, Verdict verdict);

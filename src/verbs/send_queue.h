@@ -4,6 +4,7 @@
 
 #include "base/result.h"
 #include "verbs/completion_queue.h"
+#include "verbs/region.h"
 #include "verbs/route.h"
 #include "verbs/work_queue.h"
 
@@ -24,11 +25,16 @@ struct Destination {
 
 struct SendWork {
   std::uint64_t id;
-  std::uint64_t remote_address;
-  std::uint64_t compare, swap_or_add;
+  union {
+    struct {
+      std::uint64_t address, compare, swap_or_add;
+    } remote;
+    Binding binding;
+  };
   std::uint32_t rkey;
-  /// In host byte order.
+  /// Immediate data in host byte order, or the key to invalidate.
   std::uint32_t immediate;
+  std::uint32_t srq_number;
   std::uint32_t length;
   /// The transport sets these when it starts the request.
   Psn first_psn;
@@ -41,13 +47,20 @@ struct SendWork {
   bool is_atomic() const {
     return opcode == IBV_WR_ATOMIC_CMP_AND_SWP || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
   }
+  bool has_immediate() const {
+    return opcode == IBV_WR_SEND_WITH_IMM || opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+  }
   /// Its response carries data, so an ACK cannot complete it.
   bool fetches() const { return opcode == IBV_WR_RDMA_READ || is_atomic(); }
+  /// It acts on this device's keys, and sends nothing.
+  bool is_local() const { return opcode == IBV_WR_BIND_MW || opcode == IBV_WR_LOCAL_INV; }
   bool is_inline() const { return (flags & IBV_SEND_INLINE) != 0; }
 
   std::uint8_t* extra() { return reinterpret_cast<std::uint8_t*>(this + 1); }
   std::span<ibv_sge> entries() { return {reinterpret_cast<ibv_sge*>(extra()), entry_count}; }
 };
+
+bool supports(ibv_qp_type type, ibv_wr_opcode opcode);
 
 /// The head is the oldest request that has not completed.
 class SendQueue : public WorkQueue<SendWork> {
@@ -69,13 +82,15 @@ class SendQueue : public WorkQueue<SendWork> {
   }
 
   Result<> post(const ibv_send_wr& request);
+  /// Whether `post` would take the request, were `ahead` others posted first.
+  Result<> check(const ibv_send_wr& request, std::uint32_t ahead = 0) const;
   /// Completes the head. False if the CQ has overrun.
   bool complete(ibv_wc_status status, Qpn qpn);
   /// Forgets every request. Completions already queued stay.
   void reset();
 
  private:
-  Result<> check(const ibv_send_wr& request) const;
+  static void copy_data(const ibv_send_wr& request, SendWork& work);
 
   Use<CompletionQueue> completions_;
   Reaped* reaped_;

@@ -53,6 +53,12 @@ constexpr std::array<Transition, 9> transitions{{
 }};
 // clang-format on
 
+/// An XRC QP is half of an RC QP, and pays no attention to the other half's attributes.
+int ignored_by(ibv_qp_type type) {
+  if (type == IBV_QPT_XRC_SEND) return responder_mask;
+  return type == IBV_QPT_XRC_RECV ? retry_mask & ~IBV_QP_TIMEOUT : 0;
+}
+
 Result<Transition> transition_between(ibv_qp_state from, ibv_qp_state to) {
   if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET)) {
     return Transition{from, to};
@@ -104,8 +110,9 @@ Result<> check_modification(ibv_qp_type type, ibv_qp_state current, const ibv_qp
                 name_of(type), attribute_names(attributes),
                 std::has_single_bit(attributes) ? "is" : "are", fault);
   };
-  if (const int missing = required & ~mask) return refuse(missing, "missing");
-  if (const int extra = mask & ~(required | transition.optional.of(type) | IBV_QP_STATE)) {
+  if (const int missing = required & ~mask & ~ignored_by(type)) return refuse(missing, "missing");
+  if (const int extra =
+          mask & ~(required | transition.optional.of(type) | IBV_QP_STATE | ignored_by(type))) {
     return refuse(extra, "not allowed");
   }
   return check_values(wanted, mask);

@@ -1,4 +1,4 @@
-#include "ibverbs/mappings.h"
+#include "engine/mappings.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -7,7 +7,7 @@
 #include <fstream>
 #include <string>
 
-namespace verbena::ibverbs {
+namespace verbena::engine {
 namespace {
 
 bool listed_in_maps(std::uintptr_t start, std::uintptr_t end, bool writable) {
@@ -23,6 +23,11 @@ bool listed_in_maps(std::uintptr_t start, std::uintptr_t end, bool writable) {
 
 }  // namespace
 
+bool can_page_on_demand() {
+  static const bool known_advice = madvise(nullptr, 0, MADV_POPULATE_READ) == 0;
+  return known_advice;
+}
+
 Result<> check_mapped(const void* start, std::size_t length, bool writable) {
   static const auto page_size = static_cast<std::uintptr_t>(getpagesize());
   const std::uintptr_t first = reinterpret_cast<std::uintptr_t>(start) / page_size * page_size;
@@ -31,10 +36,9 @@ Result<> check_mapped(const void* start, std::size_t length, bool writable) {
   if (end == first) return fail(EINVAL, "the length is 0");
   const int advice = writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
   if (madvise(reinterpret_cast<void*>(first), end - first, advice) == 0) return {};
-  // EINVAL is the answer both to missing rights, and from kernels before 5.14.
-  if (errno == EINVAL && listed_in_maps(first, end, writable)) return {};
+  if (!can_page_on_demand() && listed_in_maps(first, end, writable)) return {};
   return fail(EFAULT, "the {} bytes at {} are not all mapped and {}", length, start,
               writable ? "writable" : "readable");
 }
 
-}  // namespace verbena::ibverbs
+}  // namespace verbena::engine
