@@ -61,7 +61,7 @@ bool Lane::send(const verbs::Route& route, Qpn source, const wire::Headers& head
   if (space.head == nullptr) [[unlikely]] {
     return !wait_for_room(source, !datagram && service != wire::Service::uc);
   }
-  payload.copy_to(space.payload);
+  copier_.copy(payload, space.payload);
   std::uint8_t* end = wire::encode_headers(headers, space.head);
   if (datagram) std::memcpy(end, &route, sizeof route);
   outlet_.writer.commit(raw(source));

@@ -4,6 +4,7 @@
 #include <boost/container/static_vector.hpp>
 #include <vector>
 
+#include "node/bulk_copier.h"
 #include "node/doorbell.h"
 #include "node/link.h"
 #include "node/shared_memory.h"
@@ -59,6 +60,7 @@ class alignas(64) Lane final : public transport::Path {
   bool wait_for_room(Qpn source, bool reliable);
 
   Outlet outlet_;
+  node::BulkCopier copier_;
   std::uint32_t bit_;
   boost::container::deque<Qpn> waiting_;
   /// Since when the reader has been stuck, and at which record.

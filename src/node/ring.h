@@ -76,6 +76,9 @@ class RingWriter {
     bulk_starts_[written_ % RingMemory::slot_count] = label_.bulk_line;
     bulk_end_ = place_ + reserved_;
     next.stamp.store(++written_, std::memory_order_release);
+    // The reader watches only the next slot, so a later one can be ours by the time it is needed.
+    if (written_ + 4 - known_consumed_ < RingMemory::slot_count)
+      prefetch_for_writing(&ring_.slots[(written_ + 4) % RingMemory::slot_count]);
   }
 
   std::uint32_t written() const { return written_; }
@@ -83,6 +86,15 @@ class RingWriter {
 
  private:
   RingMemory::Slot& slot() const { return ring_.slots[written_ % RingMemory::slot_count]; }
+
+  static void prefetch_for_writing(const void* line) {
+#if defined(__x86_64__)
+    // The builtin gives this instruction only with a -march that names it.
+    asm volatile("prefetchw (%0)" : : "r"(line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+  }
 
   // Judges by the last known count of consumed records, since reading it is a cache miss.
   bool find_room(std::uint32_t bulk, std::uint32_t window) {
