@@ -29,7 +29,8 @@ Result<ibv_context*> open_device(ibv_device* device) {
       std::make_unique<Context>(engine, TRY(engine::EventSignal::create(engine.progress())));
   opened->sz = sizeof(verbs_context);
   opened->context = {.device = device,
-                     .cmd_fd = -1,
+                     // There are no commands, but programs expect a descriptor.
+                     .cmd_fd = opened->events.signal().descriptor(),
                      .async_fd = opened->events.signal().descriptor(),
                      .num_comp_vectors = get_nprocs(),
                      .abi_compat = __VERBS_ABI_IS_EXTENDED};

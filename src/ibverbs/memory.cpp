@@ -3,9 +3,6 @@
 #include "engine/mappings.h"
 #include "ibverbs/objects.h"
 
-#undef ibv_reg_mr
-#undef ibv_reg_mr_iova
-
 namespace verbena::ibverbs {
 
 Result<> KeyHolder::publish(verbs::Region& region, verbs::Domain& domain) {
@@ -17,7 +14,17 @@ Result<> KeyHolder::publish(verbs::Region& region, verbs::Domain& domain) {
 }
 
 void KeyHolder::withdraw() {
-  if (published_ != nullptr) device_.deregister(*std::exchange(published_, nullptr));
+  if (published_ == nullptr) return;
+  device_.deregister(*published_);
+  device_.keys().release(*published_);
+}
+
+void KeyHolder::replace(const verbs::Region& region, verbs::Domain& domain) {
+  device_.deregister(*published_);
+  *published_ = {&domain,       region.memory,   region.iova,        region.length,
+                 region.access, published_->key, published_->windows};
+  domain_ = verbs::Use{&domain};
+  device_.keys().restore(*published_);
 }
 
 namespace {
@@ -38,13 +45,9 @@ Result<verbs::Region> describe_region(void* address, std::size_t length, std::ui
   return region;
 }
 
-Result<> publish_region(MemoryRegion& mr, ibv_pd* pd, const verbs::Region& region) {
-  mr.region = region;
-  mr.region.windows = &mr.windows;
-  TRY(mr.publish(mr.region, ours(pd).domain()));
+void fill_handle(MemoryRegion& mr, ibv_pd* pd) {
   const std::uint32_t key = mr.region.key;
-  static_cast<ibv_mr&>(mr) = {pd->context, pd, region.memory, region.length, key, key, key};
-  return {};
+  static_cast<ibv_mr&>(mr) = {pd->context, pd, mr.region.memory, mr.region.length, key, key, key};
 }
 
 Result<> reregister(ibv_mr* handle, int changes, ibv_pd* pd, void* address, std::size_t length,
@@ -57,14 +60,16 @@ Result<> reregister(ibv_mr* handle, int changes, ibv_pd* pd, void* address, std:
       (access != 0 && !changing(IBV_REREG_MR_CHANGE_ACCESS))) {
     return fail(EINVAL, "the flags {:#x} do not fit the other arguments", changes);
   }
-  if (changing(IBV_REREG_MR_CHANGE_PD)) TRY(engine_of(pd));
+  if (!changing(IBV_REREG_MR_CHANGE_PD)) pd = mr.pd;
+  verbs::Domain& domain = TRY(checked(pd))->domain();
   TRY(check_unused(mr.windows, "region", "memory windows"));
   const verbs::Region region =
       TRY(describe_region(moves ? address : mr.addr, moves ? length : mr.length,
                           moves ? reinterpret_cast<std::uintptr_t>(address) : mr.region.iova,
                           changing(IBV_REREG_MR_CHANGE_ACCESS) ? access : mr.region.access));
-  mr.withdraw();
-  return publish_region(mr, changing(IBV_REREG_MR_CHANGE_PD) ? pd : mr.pd, region);
+  mr.replace(region, domain);
+  fill_handle(mr, pd);
+  return {};
 }
 
 // Looking an on-demand region up is what faults its pages in.
@@ -134,17 +139,20 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* address, std::size_t length, std::uin
   return with_pointer("ibv_reg_mr", [&]() -> Result<ibv_mr*> {
     TRY(engine_of(pd));
     auto mr = std::make_unique<MemoryRegion>(ours(pd->context));
-    TRY(publish_region(*mr, pd, TRY(describe_region(address, length, iova, access))));
+    mr->region = TRY(describe_region(address, length, iova, access));
+    mr->region.windows = &mr->windows;
+    TRY(mr->publish(mr->region, ours(pd).domain()));
+    fill_handle(*mr, pd);
     return mr.release();
   });
 }
 
-ibv_mr* ibv_reg_mr_iova(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova,
-                        int access) {
+ibv_mr*(ibv_reg_mr_iova)(ibv_pd * pd, void* address, std::size_t length, std::uint64_t iova,
+                         int access) {
   return ibv_reg_mr_iova2(pd, address, length, iova, access);
 }
 
-ibv_mr* ibv_reg_mr(ibv_pd* pd, void* address, std::size_t length, int access) {
+ibv_mr*(ibv_reg_mr)(ibv_pd * pd, void* address, std::size_t length, int access) {
   return ibv_reg_mr_iova2(pd, address, length, reinterpret_cast<std::uintptr_t>(address), access);
 }
 

@@ -39,6 +39,8 @@ class KeyHolder : public Owned {
       : Owned(owner.inventory, kind), device_(owner.engine.device()) {}
 
   Result<> publish(verbs::Region& region, verbs::Domain& domain);
+  /// Changes the region behind the key.
+  void replace(const verbs::Region& region, verbs::Domain& domain);
   /// Derived classes call it before their region goes.
   void withdraw();
 

@@ -8,8 +8,6 @@
 #include "engine/mappings.h"
 #include "ibverbs/objects.h"
 
-#undef ibv_query_port
-
 namespace verbena::ibverbs {
 namespace {
 
@@ -145,7 +143,7 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* out) {
                                sizeof *out);
 }
 
-int ibv_query_port(ibv_context* context, std::uint8_t port, _compat_ibv_port_attr* out) {
+int(ibv_query_port)(ibv_context* context, std::uint8_t port, _compat_ibv_port_attr* out) {
   // The struct as it was when programs called this directly.
   constexpr std::size_t size = offsetof(ibv_port_attr, port_cap_flags2);
   return with_error_number(__func__, [&] { return query_port(context, port, out, size); });

@@ -62,11 +62,9 @@ Result<> KeyTable::add(Region& region) {
   return {};
 }
 
-void KeyTable::remove(const Region& region) {
+void KeyTable::release(const Region& region) {
   const std::lock_guard lock{mutex_};
-  const std::uint32_t slot = slot_of(region.key);
-  free_slots_.push_back(slot);
-  slots_[slot].store(nullptr);
+  free_slots_.push_back(slot_of(region.key));
 }
 
 const Region* KeyTable::find_unusual(const Region& found, const Domain& domain,

@@ -37,7 +37,10 @@ class KeyTable {
 
   /// Gives the region its key, which serves as both lkey and rkey.
   Result<> add(Region& region);
-  void remove(const Region& region);
+  /// Takes the region out of the table, but keeps its key for `restore` or `release`.
+  void remove(const Region& region) { slots_[slot_of(region.key)].store(nullptr); }
+  void restore(const Region& region) { slots_[slot_of(region.key)].store(&region); }
+  void release(const Region& region);
 
   /// Null unless the key is in this domain and allows all of it. For a window, the result lasts
   /// until this thread's next look-up.
