@@ -37,6 +37,8 @@ Result<std::unique_ptr<UdpLink>> UdpLink::create(Engine& engine) {
       TRY(Alarm::create(engine.reactor(), [self](Time time) { self->attach_again(time); }));
   TRY(engine.reactor().watch_once(link->sockets_.descriptor(), [self] {
     self->armed_ = false;
+    // If another thread is receiving, sleep until it is done: it may need this processor.
+    std::ignore = std::unique_lock{self->receiving_};
     self->engine_.progress().serve();
   }));
   return link;
@@ -57,7 +59,8 @@ Result<> UdpLink::attach() {
 
 void UdpLink::add_port(const net::LocalAddress& address, Fd socket) {
   const int descriptor = socket.get();
-  if (!sockets_.add({SocketKind::port, descriptor, std::move(socket), address.gid, address.device.index}))
+  if (!sockets_.add(
+          {SocketKind::port, descriptor, std::move(socket), address.gid, address.device.index}))
     return;
   VERBENA_TRACE(trace::Topic::network, "receiving RoCEv2 at {} on {}", to_string(address.gid),
                 address.device.name.data());

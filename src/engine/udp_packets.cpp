@@ -13,7 +13,8 @@ namespace {
 /// Of a MAD's header and its leading communication IDs, which others cannot guess. Never 0.
 std::uint32_t digest_of(Bytes mad) {
   const Bytes start = mad.first(wire::size_of<wire::MadHeader> + 2 * sizeof(cm::CommId));
-  return std::hash<std::string_view>{}({reinterpret_cast<const char*>(start.data()), start.size()}) |
+  return std::hash<std::string_view>{}(
+             {reinterpret_cast<const char*>(start.data()), start.size()}) |
          1U << 31;
 }
 
@@ -35,7 +36,7 @@ class UdpLink::Intake {
     if (header_size == 0 || !net::is_admissible(bth) || rest % 4 != 0 || rest < bth.pad ||
         (rest != 0 && !packet.headers.has(wire::trait::payload)) ||
         (bth.dest_qp == multicast_qpn) != origin.route.destination.is_multicast()) [[unlikely]] {
-      return drop(link_.malformed_, origin, "its headers or its length are not valid");
+      return net::count_drop(link_.malformed_, origin, "its headers or its length are not valid");
     }
     if (bth.dest_qp == management_qpn) return take_management(bytes, origin);
 
@@ -46,7 +47,8 @@ class UdpLink::Intake {
     if (is_anothers(link_.engine_.node().owner_of(bth.dest_qp))) {
       std::ignore = link_.line_.send({.kind = node::Note::Kind::packet, .origin = origin}, bytes);
     } else {
-      drop(link_.unwanted_, origin, "no QP of that number is ready and connected to the sender");
+      net::count_drop(link_.unwanted_, origin,
+                      "no QP of that number is ready and connected to the sender");
     }
   }
 
@@ -58,7 +60,7 @@ class UdpLink::Intake {
 
   void take_management(Bytes bytes, const net::Origin& origin) {
     const auto message = net::management_in(bytes, origin);
-    if (!message) return drop(link_.malformed_, origin, "it is for QP 1, but is no MAD");
+    if (!message) return net::count_drop(link_.malformed_, origin, "it is for QP 1, but is no MAD");
     const std::optional<cm::CommId> id = cm::recipient_of(message->mad);
     if (!id || cm::prefix_of(*id) != link_.engine_.node().self().slot()) {
       std::ignore =
@@ -68,12 +70,6 @@ class UdpLink::Intake {
     // The connection manager may take any QP's lock.
     delivery_.reset();
     link_.engine_.connections().on_wire_message(message->from, message->mad);
-  }
-
-  static void drop(std::uint64_t& count, const net::Origin& origin, const char* why) {
-    ++count;
-    VERBENA_TRACE(trace::Topic::network, "dropped a packet from {} ({} so far): {}",
-                  to_string(origin.route.source), count, why);
   }
 
   UdpLink& link_;

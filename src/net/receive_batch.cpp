@@ -14,6 +14,8 @@ namespace verbena::net {
 namespace {
 
 constexpr std::size_t slots_per_read = 16;
+/// About as much as is still in the cache when its turn comes.
+constexpr std::size_t bytes_per_read = 256 << 10;
 
 template <class T>
 T value_of(const cmsghdr* item) {
@@ -23,6 +25,12 @@ T value_of(const cmsghdr* item) {
 }
 
 }  // namespace
+
+void count_drop(std::uint64_t& count, const Origin& origin, const char* why) {
+  ++count;
+  VERBENA_TRACE(trace::Topic::network, "dropped a packet from {} ({} so far): {}",
+                to_string(origin.route.source), count, why);
+}
 
 struct ReceiveBatch::Slots {
   struct Details {
@@ -49,14 +57,17 @@ ReceiveBatch::ReceiveBatch() : slots_(std::make_unique_for_overwrite<Slots>()) {
 ReceiveBatch::~ReceiveBatch() = default;
 
 bool ReceiveBatch::read(int socket) {
-  for (std::size_t i = 0; i < filled_; ++i) slots_->prepare(i);
-  filled_ = std::max(receive_messages(socket, slots_->headers), 0);
+  std::size_t longest = bytes_per_read / slots_per_read;
+  for (std::size_t i = 0; i < filled_; ++i) {
+    longest = std::max<std::size_t>(longest, slots_->headers[i].msg_len);
+    slots_->prepare(i);
+  }
+  const auto wanted = std::span{slots_->headers}.first(bytes_per_read / longest);
+  filled_ = std::max(receive_messages(socket, wanted), 0);
   opened_ = 0;
   rest_ = {};
   return filled_ != 0;
 }
-
-bool ReceiveBatch::was_full() const { return filled_ == slots_per_read; }
 
 void ReceiveBatch::open_next_datagram() {
   auto& [header, size] = slots_->headers[opened_];
@@ -103,10 +114,8 @@ Bytes ReceiveBatch::next() {
     const bool whole = packet.size() >= wire::smallest_packet;
     if (whole && wire::is_intact(envelope, packet)) [[likely]]
       return packet.first(packet.size() - wire::icrc_size);
-    ++(whole ? wrong_icrc_ : too_short_);
-    VERBENA_TRACE(trace::Topic::network, "dropped {} bytes from {}: {}", packet.size(),
-                  to_string(envelope.source),
-                  whole ? "wrong ICRC (NAT on the way also causes that)" : "too short");
+    count_drop(whole ? wrong_icrc_ : too_short_, origin_,
+               whole ? "wrong ICRC, which NAT on the way also causes" : "too short");
   }
   return {};
 }

@@ -13,6 +13,9 @@ struct Origin {
   int device = 0;  ///< The network device that it arrived on.
 };
 
+/// Counts a packet that is dropped, and traces why.
+void count_drop(std::uint64_t& count, const Origin& origin, const char* why);
+
 /// Takes what waits in a socket with one system call, and yields its sound packets one by one.
 /// Not thread-safe.
 class ReceiveBatch {
@@ -22,8 +25,6 @@ class ReceiveBatch {
 
   /// Forgets any packets not yet taken. False if the socket was empty.
   bool read(int socket);
-  /// Whether the last `read` may have left more in the socket.
-  bool was_full() const;
 
   /// The next packet from its BTH up to but without the ICRC, or nothing. Valid until `read`.
   Bytes next();

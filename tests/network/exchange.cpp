@@ -59,7 +59,8 @@ struct Plan {
   }
   void fill(std::uint32_t step, std::span<std::uint64_t> words) const {
     std::uint64_t value = mix(std::uint64_t{seed} << 32 | step);
-    for (std::uint64_t& word : words.first((size_of(step) + 7) / 8)) word = value += 0x1'0305'070b'0d11'13;
+    for (std::uint64_t& word : words.first((size_of(step) + 7) / 8))
+      word = value += 0x1'0305'070b'0d11'13;
   }
 };
 
@@ -92,18 +93,20 @@ struct Connection {
 
   void post_receive(std::uint32_t index) {
     ibv_sge place = entry(index, plan.largest);
-    ibv_recv_wr request{.wr_id = reinterpret_cast<std::uintptr_t>(this), .sg_list = &place, .num_sge = 1};
+    ibv_recv_wr request{
+        .wr_id = reinterpret_cast<std::uintptr_t>(this), .sg_list = &place, .num_sge = 1};
     ibv_recv_wr* refused = nullptr;
     require(ibv_post_recv(id->qp, &request, &refused) == 0, "ibv_post_recv");
   }
 
   void post(ibv_wr_opcode opcode, std::uint32_t step, std::uint32_t index) {
     ibv_sge place = entry(index, plan.size_of(step));
-    ibv_send_wr request{.wr_id = reinterpret_cast<std::uintptr_t>(this),
-                        .sg_list = &place,
-                        .num_sge = 1,
-                        .opcode = opcode,
-                        .send_flags = opcode == IBV_WR_RDMA_WRITE ? 0 : unsigned{IBV_SEND_SIGNALED}};
+    ibv_send_wr request{
+        .wr_id = reinterpret_cast<std::uintptr_t>(this),
+        .sg_list = &place,
+        .num_sge = 1,
+        .opcode = opcode,
+        .send_flags = opcode == IBV_WR_RDMA_WRITE ? 0 : unsigned{IBV_SEND_SIGNALED}};
     if (opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
       // Steps that write never use the slot of an atomic, since `depth` is a multiple of three.
       request.wr.atomic = {target.address + (depth + 2) * slot_words() * 8, 1, 0, target.rkey};
@@ -149,7 +152,8 @@ class Exchange {
   void listen(const char* host, const char* port, int count) {
     rdma_cm_id* id = nullptr;
     require(rdma_create_id(events_, &id, nullptr, RDMA_PS_TCP) == 0, "rdma_create_id");
-    require(rdma_bind_addr(id, look_up(host, port, RAI_PASSIVE)->ai_src_addr) == 0, "rdma_bind_addr");
+    require(rdma_bind_addr(id, look_up(host, port, RAI_PASSIVE)->ai_src_addr) == 0,
+            "rdma_bind_addr");
     require(rdma_listen(id, 1024) == 0, "rdma_listen");
     open_ += count;
     say("listening");
@@ -158,18 +162,22 @@ class Exchange {
   void connect(const char* host, const char* port) {
     Connection& connection = connections_.emplace_back();
     connection.active = true;
-    Plan& plan = connection.plan = {0, largest, static_cast<std::uint32_t>(mix(getpid()) + ++open_)};
+    Plan& plan =
+        connection.plan = {0, largest, static_cast<std::uint32_t>(mix(getpid()) + ++open_)};
     for (std::uint64_t total = 0; total < bytes; ++plan.steps)
       total += plan.size_of(plan.steps) * (plan.steps % 3 == 1 ? 2 : 1);
-    require(rdma_create_id(events_, &connection.id, &connection, RDMA_PS_TCP) == 0, "rdma_create_id");
-    require(rdma_resolve_addr(connection.id, nullptr, look_up(host, port, 0)->ai_dst_addr, 2000) == 0,
-            "rdma_resolve_addr");
+    require(rdma_create_id(events_, &connection.id, &connection, RDMA_PS_TCP) == 0,
+            "rdma_create_id");
+    require(
+        rdma_resolve_addr(connection.id, nullptr, look_up(host, port, 0)->ai_dst_addr, 2000) == 0,
+        "rdma_resolve_addr");
   }
 
   void run() {
     fcntl(events_->fd, F_SETFL, O_NONBLOCK);
     while (open_ > 0) {
-      std::array inputs{pollfd{events_->fd, POLLIN, 0}, pollfd{cq_ ? cq_->channel->fd : -1, POLLIN, 0}};
+      std::array inputs{pollfd{events_->fd, POLLIN, 0},
+                        pollfd{cq_ ? cq_->channel->fd : -1, POLLIN, 0}};
       poll(inputs.data(), inputs.size(), -1);
       if (inputs[1].revents != 0) rearm();
       take_completions();
@@ -182,7 +190,8 @@ class Exchange {
 
  private:
   static rdma_addrinfo* look_up(const char* host, const char* port, int flags) {
-    const rdma_addrinfo hints{.ai_flags = flags | RAI_NUMERICHOST | RAI_NOROUTE, .ai_port_space = RDMA_PS_TCP};
+    const rdma_addrinfo hints{.ai_flags = flags | RAI_NUMERICHOST | RAI_NOROUTE,
+                              .ai_port_space = RDMA_PS_TCP};
     rdma_addrinfo* found = nullptr;
     require(rdma_getaddrinfo(host, port, &hints, &found) == 0, "rdma_getaddrinfo");
     return found;
@@ -199,8 +208,10 @@ class Exchange {
     connection.region = ibv_reg_mr(domain_, connection.memory.data(), connection.memory.size() * 8,
                                    IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
                                        IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC);
-    ibv_qp_init_attr queues{.send_cq = cq_, .recv_cq = cq_, .cap = {2 * depth, depth, 1, 1}, .qp_type = IBV_QPT_RC};
-    require(connection.region && rdma_create_qp(connection.id, domain_, &queues) == 0, "making a QP");
+    ibv_qp_init_attr queues{
+        .send_cq = cq_, .recv_cq = cq_, .cap = {2 * depth, depth, 1, 1}, .qp_type = IBV_QPT_RC};
+    require(connection.region && rdma_create_qp(connection.id, domain_, &queues) == 0,
+            "making a QP");
   }
 
   static rdma_conn_param terms(const auto& private_data) {
@@ -221,14 +232,18 @@ class Exchange {
     const rdma_addr& ends = event.id->route.addr;
     const bool v4 = ends.src_addr.sa_family == AF_INET;
     say("accepted at {} with GID {} from {}",
-        v4 ? address_text(AF_INET, &ends.src_sin.sin_addr) : address_text(AF_INET6, &ends.src_sin6.sin6_addr),
-        address_text(AF_INET6, &ends.addr.ibaddr.sgid), address_text(AF_INET6, &ends.addr.ibaddr.dgid));
+        v4 ? address_text(AF_INET, &ends.src_sin.sin_addr)
+           : address_text(AF_INET6, &ends.src_sin6.sin6_addr),
+        address_text(AF_INET6, &ends.addr.ibaddr.sgid),
+        address_text(AF_INET6, &ends.addr.ibaddr.dgid));
   }
 
   void handle(const rdma_cm_event& event) {
     auto* connection = static_cast<Connection*>(event.id->context);
     switch (event.event) {
       case RDMA_CM_EVENT_ADDR_RESOLVED:
+        // With many processes on few busy processors, a peer may not run for seconds.
+        rdma_set_option(event.id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &ack_timeout_, 1);
         return require(rdma_resolve_route(event.id, 2000) == 0, "rdma_resolve_route");
       case RDMA_CM_EVENT_ROUTE_RESOLVED: {
         prepare(*connection);
@@ -244,7 +259,8 @@ class Exchange {
       case RDMA_CM_EVENT_DISCONNECTED: return end(*connection);
       case RDMA_CM_EVENT_TIMEWAIT_EXIT: return;
       case RDMA_CM_EVENT_ADDR_CHANGE: return say("address changed");
-      default: require(false, fmt::format("{}, status {}", rdma_event_str(event.event), event.status));
+      default:
+        require(false, fmt::format("{}, status {}", rdma_event_str(event.event), event.status));
     }
   }
 
@@ -252,7 +268,8 @@ class Exchange {
     const auto time = std::chrono::system_clock::now().time_since_epoch();
     say("disconnected at {}", time / std::chrono::microseconds{1});
     take_completions();
-    const std::uint32_t due = connection.active ? connection.plan.steps : (connection.plan.steps + 2) / 3;
+    const std::uint32_t due =
+        connection.active ? connection.plan.steps : (connection.plan.steps + 2) / 3;
     require(connection.finished == due, "the connection ended early");
     rdma_disconnect(connection.id);
     --open_;
@@ -286,6 +303,7 @@ class Exchange {
   ibv_cq* cq_ = nullptr;
   std::list<Connection> connections_;
   int open_ = 0;
+  std::uint8_t ack_timeout_ = 22;
 };
 
 }  // namespace

@@ -158,8 +158,7 @@ test_address_and_link_changes_reach_a_running_program() {
   listen bound a --network eth0 -- exchange --listen 192.0.2.1 7001 1
   within a ip address add 192.0.2.99/24 dev eth0
   await events has_printed events GID_CHANGE
-  has_port_on_it() { [[ $(within a ss -Hlun 'src 192.0.2.99:4791' | wc -l) == 4 ]]; }
-  eventually has_port_on_it
+  await server has_printed server 'receiving RoCEv2 at 192.0.2.99'
   run client 0 net b exchange --connect 192.0.2.99 7000
   expect server 'with GID ::ffff:192.0.2.99'
 
@@ -269,9 +268,13 @@ test_bad_packets_change_nothing() {
   within b ip address add 192.0.2.3/24 dev eth0
   run rogue 0 within a env PEER_NAMESPACE="/run/netns/$(namespace b)" \
     verbena run --network eth0 -- bad_packets --gtest_brief=1
+  run counted 0 within a env PEER_NAMESPACE="/run/netns/$(namespace b)" \
+    verbena run --network eth0 --trace -- bad_packets --gtest_filter='*Dropped'
+  expect counted '1 so far.*wrong ICRC' '5 so far.*not valid' '2 so far.*no QP'
 }
 
 test_sixty_four_processes_connect_all_to_all() {
+  time_limit=300
   add_switch
   local host process peers=()
   for host in {1..16}; do

@@ -1,5 +1,6 @@
 #!/bin/bash
 # Verbena (192.0.2.2) against the kernel's rxe (192.0.2.1), in one guest that runs what it is sent.
+# shellcheck disable=SC2317 # run_tests finds the tests by name
 # shellcheck source=tests/network/lab.sh
 . "${0%/*}/lab.sh"
 time_limit=180
@@ -116,7 +117,7 @@ start guest "$here/../lab/kernel-guest" --netns host --tap eth0 --scratch "$SCRA
       job=${job%.job} && mv "$job.job" "$job.sh"
       { (. "./$job.sh") &>"$job.output"; echo $? >"$job.status"; } &
     done
-    read -rt 0.05 <> <(:)
+    read -rt 0.05 <> <(:) || :
   done'
 # Preparing the guest can take minutes the first time.
 time_limit=900 await guest has_printed guest ready

@@ -41,10 +41,10 @@ add_host() {
 
 is_up() { [[ $(within "$1" ip -brief link show "$2") =~ \ (UP|UNKNOWN)\  ]]; }
 
-# number HOST N [MTU]: gives its eth0 the addresses 192.0.2.N, 2001:db8::N and fe80::N.
+# number HOST N: gives its eth0 the addresses 192.0.2.N, 2001:db8::N and fe80::N, and $LAB_MTU.
 number() {
   within "$1" ip -batch - <<END
-link set eth0 mtu ${3:-1500} up
+link set eth0 mtu ${LAB_MTU:-1500} up
 address add 192.0.2.$2/24 dev eth0
 address add 2001:db8::$2/64 dev eth0 nodad
 address add fe80::$2/64 dev eth0 nodad
@@ -56,29 +56,29 @@ cable() {
   ip link add "$2" netns "$(namespace "$1")" type veth peer name "$4" netns "$(namespace "$3")"
 }
 
-# two_hosts [MTU]: a (192.0.2.1) and b (192.0.2.2), on one cable.
+# two_hosts: a (192.0.2.1) and b (192.0.2.2), on one cable.
 two_hosts() {
   add_host a
   add_host b
   cable a eth0 b eth0
-  number a 1 "$@"
-  number b 2 "$@"
+  number a 1
+  number b 2
   eventually is_up a eth0
   eventually is_up b eth0
 }
 
-# two_hosts_with_faults LOSS REORDER DUPLICATE [MTU]: the same, through "wire", a lossy_wire.
+# two_hosts_with_faults LOSS REORDER DUPLICATE: the same, through "wire", a lossy_wire.
 two_hosts_with_faults() {
   local host tap=tap$BASHPID
-  start wire lossy_wire "${tap}a" "${tap}b" "${@:1:3}"
+  start wire lossy_wire "${tap}a" "${tap}b" "$@"
   eventually ip link show "${tap}b" &>/dev/null
   for host in a b; do
     add_host $host
     ip link set "$tap$host" netns "$(namespace $host)"
     within $host ip link set "$tap$host" name eth0 txqueuelen 4096
   done
-  number a 1 "${@:4}"
-  number b 2 "${@:4}"
+  number a 1
+  number b 2
 }
 
 add_switch() {

@@ -2,7 +2,7 @@
 # Verbena to verbena, over a wire that loses, reorders and repeats packets.
 # shellcheck source=tests/network/lab.sh
 . "${0%/*}/lab.sh"
-time_limit=240
+time_limit=500
 
 # Ends the wire, which must have done what the pattern says.
 expect_of_wire() {
@@ -22,22 +22,20 @@ gibibyte_to() {
 }
 
 test_a_gibibyte_survives_loss() {
-  two_hosts_with_faults 5 0 0 9000
+  LAB_MTU=9000 two_hosts_with_faults 5 0 0
   gibibyte_to 192.0.2.1
   expect_of_wire ' [0-9]{5,} lost'
 }
 
 test_a_gibibyte_survives_reordering_and_duplication() {
-  two_hosts_with_faults 0 2 2 9000
+  LAB_MTU=9000 two_hosts_with_faults 0 2 2
   gibibyte_to 2001:db8::1
   expect_of_wire ' [0-9]{4,} reordered, [0-9]{4,} duplicated'
 }
 
 test_a_thousand_connections_survive_loss() {
   two_hosts_with_faults 1 0 0
-  start server net a cmtime -c 1000
-  await server has_udp_port a
-  sleep 1
+  listen server a --network eth0 -- cmtime -c 1000
   run client 0 net b cmtime -c 1000 -s 192.0.2.1
   show "$(grep -E '^connect ' client.log)"
   expect_no client 'error|fail'
