@@ -1,13 +1,13 @@
 #pragma once
 
+#include <infiniband/verbs.h>
+
 #include <vector>
 
 #include "base/result.h"
 #include "cm/handler.h"
 #include "cm/origin.h"
 #include "mad/agent.h"
-
-struct ibv_qp_attr;
 
 namespace verbena::cm {
 

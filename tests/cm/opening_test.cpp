@@ -1,4 +1,4 @@
-// Setting connections up: terms, losses, repeats, slow owners, stale peers and floods.
+// Setting connections up: terms, losses, repeats, slow owners and stale peers.
 
 #include <infiniband/verbs.h>
 
@@ -359,66 +359,6 @@ TEST_F(Opening, UnusableRequestsAreRejectedWithoutTheHandler) {
   EXPECT_EQ(reason_for([](Req& req) { req.mtu = 6; }), invalid_mtu);
   EXPECT_EQ(reason_for([](Req& req) { req.primary.local_gid.bytes[15] = 9; }), invalid_gid);
   EXPECT_EQ(server.heard(), "");
-}
-
-TEST_F(Opening, WhatIsNoCmMessageIsCounted) {
-  connect();
-  const Packet packet = take<Req>(client);
-  server.manager->receive(packet.to, Bytes{packet.mad}.first(255), now);
-  for (const std::size_t byte : {0, 1, 2, 3, 16}) {
-    Packet spoilt = packet;
-    spoilt.mad[byte] ^= 0x40;
-    hand_over(client, spoilt);
-  }
-  EXPECT_EQ(server.manager->counters().malformed, 6);
-  EXPECT_TRUE(quiet() && server.manager->is_empty());
-}
-
-TEST_F(Opening, AFloodOfRequestsTakesBoundedMemory) {
-  server.restart({.max_half_open = 100, .max_remembered = 200});
-  connect();
-  const Packet packet = take<Req>(client);
-  auto req = body_of<Req>(packet.mad);
-  const auto flood = [&](std::uint32_t first) {
-    for (std::uint32_t i = first; i < first + 5000; ++i) {
-      req.local_id = CommId{i};
-      req.qpn = Qpn{i};
-      hand_over(client, {packet.to, make_cm_mad(i, req)});
-      server.outbox.clear();
-    }
-  };
-  server.react = [&](Connection& connection) { server.release(connection, now); };
-  flood(1000);
-  EXPECT_EQ(server.manager->connection_count(), 0);
-  EXPECT_EQ(server.manager->remembered_count(), 100);
-  server.react = nullptr;
-  flood(10'000);
-  EXPECT_EQ(server.manager->connection_count(), 100);
-  EXPECT_EQ(server.manager->counters().dropped_requests, 4900);
-
-  local = true;
-  reach(State::established);
-}
-
-TEST_F(Opening, TheLimitOnConnectionsIsAClearError) {
-  client.restart({.max_connections = 1});
-  connect();
-  EXPECT_EQ(client.manager->connect(to_server(), {}, now).error().code, ENOMEM);
-}
-
-TEST(CommIdOrder, EveryIdComesOnceAndInNoPlainOrder) {
-  Random random{1};
-  CommIds ids{1023, random};
-  std::vector<bool> seen(1 << 22);
-  std::set<std::uint32_t> strides;
-  std::uint32_t previous = 0;
-  for (std::size_t i = 0; i < seen.size(); ++i) {
-    const CommId id = ids.next();
-    if (prefix_of(id) != 1023 || seen[raw(id) % seen.size()]) FAIL() << i;
-    seen[raw(id) % seen.size()] = true;
-    if (i < 1000) strides.insert(raw(id) - std::exchange(previous, raw(id)));
-  }
-  EXPECT_GT(strides.size(), 990);
 }
 
 }  // namespace

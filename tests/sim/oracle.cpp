@@ -13,11 +13,9 @@ Token token_in(const cma::Event& event) {
   return token;
 }
 
-const End& client_of(const End& end) { return end.role == End::Role::client ? end : *end.peer; }
-
 /// Whether either host lost power during the connection's life.
 bool met_outage(const End& end) {
-  const End& client = client_of(end);
+  const End& client = end.role == End::Role::client ? end : *end.peer;
   return std::max(client.outages->over, client.far_outages->over) >= client.connected;
 }
 
