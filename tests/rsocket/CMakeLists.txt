@@ -1,5 +1,4 @@
 verbena_test(rsocket rdmacm verbena_cma verbena_base)
-target_link_options(rsocket_test PRIVATE LINKER:--allow-shlib-undefined)
 # The library exports only its C entry points, so the parts without I/O are compiled in.
 foreach(part IN ITEMS datagram_header defaults flow)
   target_sources(rsocket_test PRIVATE ${PROJECT_SOURCE_DIR}/src/rsocket/${part}.cpp)
