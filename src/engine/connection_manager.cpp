@@ -43,7 +43,7 @@ ConnectionManager::ConnectionManager(Engine& engine, const cma::Config& config)
       resolver_(engine.interfaces(), engine.node()),
       router_(engine),
       agent_(router_, engine.node().ports(), resolver_, Random::from_system(), config,
- engine.udp_link() ? &engine.udp_link()->ledger() : nullptr) {}
+             engine.udp_link() ? &engine.udp_link()->ledger() : nullptr) {}
 
 Result<std::unique_ptr<cma::Channel>> ConnectionManager::create_channel() {
   return std::make_unique<ConnectionChannel>(*this, TRY(EventSignal::create(engine_.progress())));

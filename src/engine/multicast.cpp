@@ -12,7 +12,8 @@ Result<> Attachments::attach(const Gid& group, Qpn qp) {
   const std::lock_guard lock{mutex_};
   if (!groups_.contains(group)) {
     TRY(engine_.node().join_group(group));
-    if (Result<> joined = engine_.udp_link() ? engine_.udp_link()->join(group) : Result<>{}; !joined) {
+    if (Result<> joined = engine_.udp_link() ? engine_.udp_link()->join(group) : Result<>{};
+        !joined) {
       engine_.node().leave_group(group);
       return joined;
     }
@@ -53,7 +54,7 @@ Attachments::Qps Attachments::of(const Gid& group) {
 }
 
 bool MulticastPath::send(const verbs::Route& route, Qpn source, const wire::Headers& headers,
-                          const verbs::Payload& payload) {
+                         const verbs::Payload& payload) {
   // All or none, so that a retry gives no member a second copy.
   boost::container::small_vector<std::shared_ptr<Lane>, 8> lanes;
   for (const node::Member member : node_.members_of(route.global.destination)) {

@@ -37,13 +37,17 @@ class Attachments {
 class MulticastPath final : public transport::Path {
  public:
   MulticastPath(node::Node& node, LocalLinks& links, unsigned lane, std::shared_ptr<Path> network)
-      : Path({.lossless = true}), node_(node), links_(links), lane_(lane), network_(std::move(network)) {}
+      : Path({.lossless = true}),
+        node_(node),
+        links_(links),
+        lane_(lane),
+        network_(std::move(network)) {}
 
   bool send(const verbs::Route& route, Qpn source, const wire::Headers& headers,
             const verbs::Payload& payload) override;
   void flush() override {
- if (network_) network_->flush();
- }
+    if (network_) network_->flush();
+  }
 
  private:
   node::Node& node_;

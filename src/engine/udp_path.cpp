@@ -15,7 +15,8 @@ constexpr unsigned streams_per_address = 4;
 
 }  // namespace
 
-const net::Outlet* UdpPath::outlet_for(const wire::GlobalRoute& route, int device, unsigned stream) {
+const net::Outlet* UdpPath::outlet_for(const wire::GlobalRoute& route, int device,
+                                       unsigned stream) {
   if (route.source.is_ipv4() != route.destination.is_ipv4()) return nullptr;
   if (!route.source.is_link_local()) device = 0;
   for (const Source& source : sources_) {
@@ -32,7 +33,8 @@ const net::Outlet* UdpPath::outlet_for(const wire::GlobalRoute& route, int devic
     return nullptr;
   }
   Result<net::Outlet> outlet = net::Outlet::open(*address);
-  if (outlet) return &sources_.emplace_front(route.source, device, stream, std::move(*outlet)).outlet;
+  if (outlet)
+    return &sources_.emplace_front(route.source, device, stream, std::move(*outlet)).outlet;
   trace::tell_user(outlet.error().why);
   return nullptr;
 }
@@ -75,8 +77,9 @@ void UdpPath::send_batch() {
   if (std::exchange(refusals_explained_, batch_.refused()) == batch_.refused()) [[likely]]
     return;
   if (batch_.last_error() == EMSGSIZE) {
-    trace::tell_user("packets are too long for the route to their host; give both ends a smaller "
-                     "path MTU, or their interfaces the MTU of the narrowest link");
+    trace::tell_user(
+        "packets are too long for the route to their host; give both ends a smaller "
+        "path MTU, or their interfaces the MTU of the narrowest link");
   } else {
     VERBENA_TRACE(trace::Topic::network, "the kernel did not send a packet: {}",
                   std::strerror(batch_.last_error()));

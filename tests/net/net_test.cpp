@@ -2,12 +2,12 @@
 #include <glob.h>
 #include <gtest/gtest.h>
 #include <netinet/udp.h>
-#include <pcap/pcap.h>
 #include <poll.h>
 
 #include "base/random.h"
 #include "net/management.h"
 #include "net/steering.h"
+#include "support/capture.h"
 #include "wire/cm.h"
 #include "wire/icrc.h"
 
@@ -23,28 +23,21 @@ struct Captured {
 };
 
 std::vector<Captured> captured_packets() {
-  constexpr std::size_t ethernet_header = 14;
   std::vector<Captured> all;
   glob_t files{};
   glob(CAPTURES "/*.pcap", 0, nullptr, &files);
   for (const char* path : std::span{files.gl_pathv, files.gl_pathc}) {
-    std::array<char, PCAP_ERRBUF_SIZE> error{};
-    pcap_t* file = pcap_open_offline(path, error.data());
-    pcap_pkthdr header{};
-    while (const std::uint8_t* frame = pcap_next(file, &header)) {
-      const Bytes ip = Bytes{frame, header.caplen}.subspan(ethernet_header);
-      const bool v4 = ip[0] >> 4 == 4;
-      const std::size_t ip_size = v4 ? wire::size_of<wire::Ipv4> : wire::grh_size;
+    for (const testing::CapturedPacket& packet : testing::read_capture(path)) {
+      const Bytes ip = packet.datagram;
+      const std::size_t ip_size = packet.transport_offset - wire::size_of<wire::Udp>;
       Captured& next = all.emplace_back();
+      next.envelope = {packet.source, packet.destination,
+                       wire::decode<wire::Udp>(ip.subspan(ip_size))->source_port};
+      if (packet.source.is_ipv4())
+        next.envelope.identification = wire::decode<wire::Ipv4>(ip)->identification;
       std::ranges::copy(ip.first(ip_size), next.grh.end() - ip_size);
-      const auto route = wire::decode_grh(next.grh).value();
-      const auto udp = wire::decode<wire::Udp>(ip.subspan(ip_size)).value();
-      next.envelope = {route.source, route.destination, udp.source_port};
-      if (v4) next.envelope.identification = wire::decode<wire::Ipv4>(ip)->identification;
-      const Bytes packet = ip.subspan(ip_size, udp.length).subspan(wire::size_of<wire::Udp>);
-      next.packet.assign(packet.begin(), packet.end());
+      next.packet.assign(ip.begin() + packet.transport_offset, ip.end());
     }
-    pcap_close(file);
   }
   globfree(&files);
   return all;
@@ -148,7 +141,7 @@ TEST(Interfaces, MembersAgreeOnIndexesWhateverTheyExpose) {
 }
 
 /// Sockets on a loopback address of this process's own.
-class Loopback : public testing::Test {
+class Loopback : public ::testing::Test {
  protected:
   Buffer random_packet(std::size_t size) {
     Buffer packet(size);

@@ -60,10 +60,14 @@ class BadPackets : public testing::Test {
                    .max_dest_rd_atomic = 1,
                    .port_num = 1};
     std::ranges::copy(host.bytes, to.ah_attr.grh.dgid.raw);
-    EXPECT_EQ(ibv_modify_qp(made, &to, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS), 0);
+    EXPECT_EQ(ibv_modify_qp(made, &to,
+                            IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS),
+              0);
     to.qp_state = IBV_QPS_RTR;
-    EXPECT_EQ(ibv_modify_qp(made, &to, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-                  IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER), 0);
+    EXPECT_EQ(ibv_modify_qp(made, &to,
+                            IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+                                IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER),
+              0);
     return made;
   }
 
@@ -132,6 +136,28 @@ TEST_F(BadPackets, TheRequestThatTheOthersSpoilDoesWrite) {
   std::ranges::fill(memory, 0);
 }
 
+TEST_F(BadPackets, OneThatTheKernelJoinsToAStrayStillArrives) {
+  wire::Headers stray = request();
+  stray.bth.dest_qp = Qpn{500 << 14};
+  batch.add({&peer, {peers, ours}}, packet_of(stray));
+  send(packet_of(request()));
+  EXPECT_EQ(answer().aeth.kind, wire::AckKind::ack);
+  std::ranges::fill(memory, 0);
+}
+
+TEST_F(BadPackets, AQpBeyondTheFirstBlockIsNotUnknown) {
+  const std::uint32_t first_block = qp->qp_num >> 14;
+  ibv_qp_init_attr init{.send_cq = cq, .recv_cq = cq, .cap = {1, 1, 1, 1}, .qp_type = IBV_QPT_RC};
+  std::vector<ibv_qp*> fillers(1 << 14);
+  std::ranges::generate(fillers, [&] { return ibv_create_qp(domain, &init); });
+  for (int turn = 0; turn < 2; ++turn) {
+    qp = connected_to(peers);
+    ASSERT_NE(qp->qp_num >> 14, first_block);
+    expect_untouched();
+  }
+  std::ranges::for_each(fillers, ibv_destroy_qp);
+}
+
 TEST_F(BadPackets, ShortOrDamagedOnesAreDropped) {
   const Buffer whole = packet_of(request());
   const auto to = net::SocketAddress::of(ours, wire::roce_udp_port, 0);
@@ -143,8 +169,7 @@ TEST_F(BadPackets, ShortOrDamagedOnesAreDropped) {
 
 TEST_F(BadPackets, ThoseWithWrongHeadersAreDropped) {
   const std::array<void (*)(wire::Bth&), 5> faults{
-      [](wire::Bth& bth) { bth.version = 1; },
-      [](wire::Bth& bth) { bth.pkey = Pkey{0x8001}; },
+      [](wire::Bth& bth) { bth.version = 1; }, [](wire::Bth& bth) { bth.pkey = Pkey{0x8001}; },
       [](wire::Bth& bth) { bth.opcode = wire::Opcode{0x1f}; },
       [](wire::Bth& bth) { bth.opcode = wire::opcode(wire::Service::uc, Operation::write_only); },
       [](wire::Bth& bth) { bth.dest_qp = Qpn{raw(bth.dest_qp) ^ 0x1000}; }};
@@ -191,9 +216,9 @@ TEST_F(BadPackets, AWrongKeyOrRangeGetsAnAccessNak) {
 
 TEST_F(BadPackets, AMalformedRequestGetsAnInvalidRequestNak) {
   for (const auto& [operation, payload] : {std::pair{Operation::write_only, 128},
-                                          {Operation::write_middle, 1024},
-                                          {Operation::write_last, 64},
-                                          {Operation::fetch_add, 0}}) {
+                                           {Operation::write_middle, 1024},
+                                           {Operation::write_last, 64},
+                                           {Operation::fetch_add, 0}}) {
     qp = connected_to(peers);
     wire::Headers headers = request(operation);
     ++headers.atomic.address;

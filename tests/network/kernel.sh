@@ -60,14 +60,15 @@ gid_index() { sed -n "s/.*GID\[ *\([0-9]*\)\]:\s*\(::ffff:\)\?$2,.*/\1/p" "$1.lo
 kernel_listens_on_tcp() { (in_guest sh -c "ss -Hltn 'sport = :18515' | grep -q ."); }
 
 # perftest finds its peer over IPv4 in either case. The GID index chooses what RoCE runs over.
+# The long timeout is for a guest that has to wait for a processor.
 test_perftest() {
   run theirs 0 in_guest ibv_devinfo -v
   run ours 0 net host ibv_devinfo -v
   local net program ours theirs
   for net in 192.0.2. 2001:db8::; do
     for program in ib_{send,write,read,atomic}_bw; do
-      ours=("$program" -F -n 20 -x "$(gid_index ours "${net}2")")
-      theirs=("$program" -F -n 20 -x "$(gid_index theirs "${net}1")")
+      ours=("$program" -F -n 20 -u 20 -x "$(gid_index ours "${net}2")")
+      theirs=("$program" -F -n 20 -u 20 -x "$(gid_index theirs "${net}1")")
       start server in_guest "${theirs[@]}"
       await server kernel_listens_on_tcp
       run client 0 net host "${ours[@]}" 192.0.2.1
