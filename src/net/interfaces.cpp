@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <boost/container_hash/hash.hpp>
+#include <map>
 
 #include "net/netlink.h"
 #include "wire/ip.h"
@@ -22,6 +23,14 @@ auto preference(const LocalAddress& address) {
                     !address.device.running, !address.gid.is_ipv4()};
 }
 
+/// Equals keep the kernel's order, which has a device's primary address first.
+void order_by(std::vector<LocalAddress>& addresses, auto key) {
+  std::multimap<decltype(key(LocalAddress{})), LocalAddress> ordered;
+  for (const LocalAddress& address : addresses) ordered.emplace(key(address), address);
+  addresses.clear();
+  for (const auto& entry : ordered) addresses.push_back(entry.second);
+}
+
 std::uint64_t owner_key(const LocalAddress& address) {
   std::size_t key = hash_value(address.gid);
   boost::hash_combine(key, address.device.index);
@@ -31,6 +40,7 @@ std::uint64_t owner_key(const LocalAddress& address) {
 /// Gives each address the entry that it has already, or else the first whose address is gone.
 void assign_indexes(std::vector<LocalAddress>& addresses, GidIndexes& shared) {
   std::vector<std::uint64_t> keys;
+  keys.reserve(addresses.size());
   for (const LocalAddress& address : addresses) keys.push_back(owner_key(address));
   const auto claim = [&](std::uint64_t key) {
     for (std::size_t i = 0; i < gid_table_size; ++i)
@@ -120,14 +130,14 @@ Result<std::unique_ptr<Interfaces::Table>> Interfaces::read_table() {
     if (std::ranges::find(addresses, address) == addresses.end()) addresses.push_back(address);
   }
   if (addresses.size() > gid_table_size) {
-    std::ranges::stable_sort(addresses, {}, [](const LocalAddress& address) {
+    order_by(addresses, [](const LocalAddress& address) {
       return std::pair{!address.gid.is_loopback(), preference(address)};
     });
     addresses.resize(gid_table_size);
   }
-  std::ranges::stable_sort(addresses, {}, preference);
+  order_by(addresses, preference);
   assign_indexes(addresses, *indexes_);
-  std::ranges::stable_sort(addresses, {}, &LocalAddress::gid);
+  order_by(addresses, [](const LocalAddress& address) { return address.gid; });
 
   table->port_active = !network_enabled();
   for (const LocalAddress& address : addresses) {

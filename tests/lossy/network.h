@@ -31,7 +31,7 @@ inline constexpr std::uint32_t mtu = 1024;
 class Side final : verbs::CompletionQueue::Observer {
  public:
   Side(transport::Host& host, Qpn number, ibv_qp_type type)
-      : keys_(Random{raw(number)}),
+      : keys_(Random{raw(number)}, nullptr),
         endpoint({.cap = {256, 256, 1, 1}, .qp_type = type, .sq_sig_all = 1},
                  {keys_, domain_, sent_, received_, nullptr, *this}, number, host) {
     EXPECT_TRUE(keys_.add(region));
@@ -66,7 +66,8 @@ class Side final : verbs::CompletionQueue::Observer {
 
  public:
   std::vector<std::uint8_t> memory = std::vector<std::uint8_t>(1 << 20);
-  verbs::Region region{verbs::Use{&domain_}, memory.data(), 0, memory.size(), all_access};
+  verbs::Region region{
+      .domain = &domain_, .memory = memory.data(), .length = memory.size(), .access = all_access};
   transport::Endpoint endpoint;
 
   static constexpr unsigned all_access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
