@@ -89,6 +89,20 @@ int CompletionQueue::take(int most, ibv_wc* out, Time* times) {
   return std::max(count, 0);
 }
 
+void CompletionQueue::purge(std::uint32_t qp_number) {
+  const std::lock_guard lock{mutex_};
+  std::uint32_t kept = head_;
+  for (std::uint32_t i = head_; i != tail_; ++i) {
+    const Entry& entry = entries_[i & mask_];
+    if (entry.completion.qp_num != qp_number) {
+      entries_[kept++ & mask_] = entry;
+    } else if (entry.reaped != nullptr) {
+      drop_reference(entry.reaped);
+    }
+  }
+  tail_ = kept;
+}
+
 void CompletionQueue::release(Reaped* reaped) {
   const std::lock_guard lock{mutex_};
   drop_reference(reaped);

@@ -47,6 +47,8 @@ class CompletionQueue : public Shared {
   bool push_send(const ibv_wc& completion, Reaped& reaped, std::uint32_t through) {
     return push(completion, &reaped, through, false);
   }
+  /// Removes a QP's completions, as an adapter does when the QP is reset.
+  void purge(std::uint32_t qp_number);
   /// Drops a QP's own reference.
   void release(Reaped* reaped);
 

@@ -56,6 +56,8 @@ void QueuePair::modify(const ibv_qp_attr& wanted, int mask) {
 void QueuePair::enter(ibv_qp_state state) {
   const ibv_qp_state previous = std::exchange(attributes_.qp_state, state);
   if (state == IBV_QPS_RESET) {
+    sends_.completions().purge(raw(number_));
+    receive_completions_->purge(raw(number_));
     sends_.reset();
     receives_.clear();
     attributes_ = {.cap = attributes_.cap};

@@ -31,6 +31,14 @@ void copy_in_order(std::uint8_t* out, Bytes bytes) {
   std::memcpy(out + body, bytes.data() + body, tail);
 }
 
+// RoCE has no service level. Adapters report the kind of packet there instead, and UCX relies on
+// it.
+std::uint8_t reported_service_level(const Route& from) {
+  constexpr std::uint8_t over_udp = 8, over_ipv6 = 1, over_ipv4 = 2;
+  if (from.source_lid != Lid{}) return from.service_level;
+  return over_udp | (from.global.source.is_ipv4() ? over_ipv4 : over_ipv6);
+}
+
 ibv_wc completion_for(const wire::Headers& headers, ibv_wc_opcode opcode, std::uint64_t length) {
   ibv_wc completion{.opcode = opcode, .byte_len = static_cast<std::uint32_t>(length)};
   if (headers.has(trait::immediate)) {
@@ -230,7 +238,7 @@ Verdict Responder::datagram(QueuePair& qp, const wire::Headers& headers, Bytes p
   ibv_wc completion = completion_for(headers, IBV_WC_RECV, wire::grh_size + payload.size());
   completion.src_qp = raw(headers.deth.source_qp);
   completion.slid = raw(from.source_lid);
-  completion.sl = from.service_level;
+  completion.sl = reported_service_level(from);
   if (from.has_grh) completion.wc_flags |= IBV_WC_GRH;
   qp.complete_receive(completion, headers.bth.solicited);
   return Verdict::done;

@@ -86,7 +86,7 @@ class SendQueue : public WorkQueue<SendWork> {
   Result<> check(const ibv_send_wr& request, std::uint32_t ahead = 0) const;
   /// Completes the head. False if the CQ has overrun.
   bool complete(ibv_wc_status status, Qpn qpn);
-  /// Forgets every request. Completions already queued stay.
+  /// Forgets every request.
   void reset();
 
  private:
