@@ -20,6 +20,9 @@ struct Config {
   std::uint8_t port = 1;
   /// The sysctl `net.ipv6.bindv6only`.
   bool ipv6_only = false;
+  /// Binding to a loopback address gives the ID the device, as any other address does. The kernel
+  /// gives none, and libfabric takes one as a sign that other hosts can use the address.
+  bool loopback_has_device = true;
   /// The sysctl `net.rdma_ucm.max_backlog`.
   int max_backlog = 1024;
   /// For each listener: requests from this host that are kept while its backlog is full.

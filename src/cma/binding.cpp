@@ -55,9 +55,8 @@ Result<> Agent::claim_port(Id& id, SocketAddress source, const SocketAddress& de
   if (source.is_link_local() && source.scope == 0)
     return fail(EINVAL, "the link-local address {} needs a scope ID", to_string(source));
 
-  // Unlike the kernel, this includes loopback addresses, so that they serve as any other does.
   std::optional<Attachment> attachment;
-  if (!source.is_wildcard()) {
+  if (!(config_.loopback_has_device ? source.is_wildcard() : source.is_any())) {
     attachment = TRY(resolver_.attach(source, source.is_link_local() ? source.scope : 0));
     if (id.space == PortSpace::ipoib && attachment->device != 0)
       return fail(EINVAL, "the IPoIB port space needs an InfiniBand port");

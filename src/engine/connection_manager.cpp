@@ -27,7 +27,8 @@ bool ipv6_binds_only_ipv6() {
 }  // namespace
 
 Result<std::unique_ptr<ConnectionManager>> ConnectionManager::create(Engine& engine) {
-  cma::Config config{.ipv6_only = ipv6_binds_only_ipv6()};
+  cma::Config config{.ipv6_only = ipv6_binds_only_ipv6(),
+                     .loopback_has_device = !engine.interfaces().network_enabled()};
   config.cm.prefix = engine.node().self().slot();
   config.cm.ca_guid = engine.device().guid();
   config.cm.connect_timeout =

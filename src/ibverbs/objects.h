@@ -75,7 +75,7 @@ struct CompletionChannel : ibv_comp_channel, verbs::Shared {
 };
 
 /// An ibv_cq_ex begins like an ibv_cq, so every CQ can be both.
-struct CompletionQueue final : ibv_cq_ex, Owned, verbs::CompletionQueue::Observer {
+struct CompletionQueue final : ibv_cq_ex, Owned, verbs::CompletionQueue::Listener {
   CompletionQueue(Context& owner, int depth, CompletionChannel* events)
       : ibv_cq_ex{},
         Owned(owner.inventory, Kind::completions),

@@ -22,7 +22,7 @@ Result<> CompletionQueue::check_depth(int depth) {
   return fail(EINVAL, "a CQ holds 1 to {} entries, not {}", limits::completions, depth);
 }
 
-CompletionQueue::CompletionQueue(int depth, unsigned lane, Observer& observer)
+CompletionQueue::CompletionQueue(int depth, unsigned lane, Listener& observer)
     : mask_(rounded_depth(depth)),
       entries_(make_zeroed<Entry>(mask_ + 1)),
       lane_(lane),

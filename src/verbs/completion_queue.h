@@ -21,18 +21,18 @@ struct Reaped {
 
 class CompletionQueue : public Shared {
  public:
-  class Observer : public verbs::Observer {
+  class Listener : public Observer {
    public:
     /// A completion has met a request for notification. The CQ's lock is not held.
     virtual void on_notify() = 0;
 
    protected:
-    ~Observer() = default;
+    ~Listener() = default;
   };
 
   static Result<> check_depth(int depth);
   /// `lane` keeps the traffic of QPs with different CQs apart.
-  CompletionQueue(int depth, unsigned lane, Observer& observer);
+  CompletionQueue(int depth, unsigned lane, Listener& observer);
   ~CompletionQueue();
 
   int depth() const { return static_cast<int>(mask_); }
@@ -83,7 +83,7 @@ class CompletionQueue : public Shared {
   bool overrun_ = false;
   unsigned lane_;
   Time (*clock_)() = nullptr;
-  Observer& observer_;
+  Listener& observer_;
 };
 
 }  // namespace verbena::verbs

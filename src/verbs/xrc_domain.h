@@ -17,7 +17,7 @@ struct Target {
 
 /// The SRQs that XRC requests can name. Safe from any thread. Whoever removes one must wait for the
 /// requests under way before freeing it.
-class XrcDomain final : public Shared, private CompletionQueue::Observer {
+class XrcDomain final : public Shared, private CompletionQueue::Listener {
  public:
   void add(std::uint32_t number, const Target& target) {
     const std::lock_guard lock{mutex_};

@@ -28,7 +28,7 @@ struct Terms {
 inline constexpr std::uint32_t mtu = 1024;
 
 /// One QP, with its completions and a registered megabyte.
-class Side final : verbs::CompletionQueue::Observer {
+class Side final : verbs::CompletionQueue::Listener {
  public:
   Side(transport::Host& host, Qpn number, ibv_qp_type type)
       : keys_(Random{raw(number)}, nullptr),
