@@ -14,7 +14,7 @@ std::string describe_private_data(const void* data, std::size_t size) {
 std::string describe_connection(const rdma_cm_event& event) {
   using std::to_string;
   const rdma_conn_param& conn = event.param.conn;
-  const std::string data = describe_private_data(conn.private_data, conn.private_data_len);
+  std::string data = describe_private_data(conn.private_data, conn.private_data_len);
   if (conn.qp_num == 0 && event.event != RDMA_CM_EVENT_CONNECT_REQUEST) return data;
   return data + " responder=" + describe_depth(event.id->verbs, conn.responder_resources) +
          " initiator=" + describe_depth(event.id->verbs, conn.initiator_depth) +
@@ -27,8 +27,8 @@ std::string describe_datagram(const rdma_cm_event& event) {
   const rdma_ud_param& ud = event.param.ud;
   const bool multicast =
       event.event == RDMA_CM_EVENT_MULTICAST_JOIN || event.event == RDMA_CM_EVENT_MULTICAST_ERROR;
-  const std::string data = multicast ? " context=" + name_of(ud.private_data)
-                                     : describe_private_data(ud.private_data, ud.private_data_len);
+  std::string data = multicast ? " context=" + name_of(ud.private_data)
+                               : describe_private_data(ud.private_data, ud.private_data_len);
   if (ud.qp_num == 0) return data;
   return data + " qp=" + qp_name(ud.qp_num) + " qkey=" + std::to_string(ud.qkey) +
          " path=" + describe(ud.ah_attr);

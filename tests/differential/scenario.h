@@ -20,9 +20,9 @@ inline bool add_scenario(const std::string& name, const Body& body) {
   return scenarios().emplace(name, body).second;
 }
 
-#define SCENARIO(name)                                        \
-  void name();                                                \
-  const bool name##_added = add_scenario(#name, Body{&name}); \
+#define SCENARIO(name)                                          \
+  void name();                                                  \
+  const bool name##_added = add_scenario(#name, Body{&(name)}); \
   void name()
 
 // What must come is given long enough for a busy machine. What must not come is given a moment, so
@@ -67,8 +67,10 @@ Object* required(const char* source, Object* result) {
   return result;
 }
 
+inline void clear_errno() { errno = 0; }
+
 // Prints a call and its outcome.
-#define SEE(...) (errno = 0, observed_call(#__VA_ARGS__, (__VA_ARGS__)))
+#define SEE(...) (clear_errno(), observed_call(#__VA_ARGS__, (__VA_ARGS__)))
 // Prints an expression and its value.
 #define SHOW(...) say("%s = %lld", unwrapped(#__VA_ARGS__).c_str(), (long long)(__VA_ARGS__))
 // A step of the set-up: silent unless it fails, which ends the scenario.

@@ -9,6 +9,9 @@
 namespace differential {
 namespace {
 
+constexpr int local_write = IBV_ACCESS_LOCAL_WRITE;
+constexpr int remote_read = IBV_ACCESS_REMOTE_READ;
+
 char* map_pages(std::size_t count, int protection) {
   return static_cast<char*>(
       mmap(nullptr, count * 4096, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
@@ -113,7 +116,7 @@ SCENARIO(device_nonblocking_async_events) {
 
 SCENARIO(mr_fields) {
   const End e{"e"};
-  const ibv_mr* mr = SEE(ibv_reg_mr(e.pd, e.memory + 3, 100, IBV_ACCESS_LOCAL_WRITE));
+  const ibv_mr* mr = SEE(ibv_reg_mr(e.pd, e.memory + 3, 100, local_write));
   SHOW(mr->addr == e.memory + 3 && mr->pd == e.pd && mr->context == e.device);
   SHOW(mr->length);
   SHOW(mr->lkey != e.mr->lkey && mr->rkey != e.mr->rkey);
@@ -147,8 +150,8 @@ SCENARIO(mr_unmapped_memory) {
 
 SCENARIO(mr_protected_memory) {
   const End e{"e"};
-  SEE(ibv_reg_mr(e.pd, map_pages(1, PROT_READ), 64, IBV_ACCESS_REMOTE_READ));
-  SEE(ibv_reg_mr(e.pd, map_pages(1, PROT_READ), 64, IBV_ACCESS_LOCAL_WRITE));
+  SEE(ibv_reg_mr(e.pd, map_pages(1, PROT_READ), 64, remote_read));
+  SEE(ibv_reg_mr(e.pd, map_pages(1, PROT_READ), 64, local_write));
   SEE(ibv_reg_mr(e.pd, map_pages(1, PROT_NONE), 64, 0));
 }
 

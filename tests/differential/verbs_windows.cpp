@@ -93,7 +93,8 @@ SCENARIO(window_invalidated_by_send) {
   MUST(w.a.post(request));
   show_completion(w.a.sent);
   const ibv_wc wc = show_completion(w.b.received);
-  SHOW((wc.wc_flags & IBV_WC_WITH_INV) && wc.invalidated_rkey == w.key);
+  SHOW((wc.wc_flags & IBV_WC_WITH_INV) != 0);
+  SHOW(wc.invalidated_rkey == w.key);
   w.write(w.key);
 }
 
