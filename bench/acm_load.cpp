@@ -2,6 +2,7 @@
 //
 //   acm_load table HOSTS              ns for a look-up in the shared table
 //   acm_load warm CLIENTS HOSTS       cached look-ups a second, each client with one at a time
+//   acm_load echo CLIENTS HOSTS       the same from a server that does no work: the machine's limit
 //   acm_load cold CLIENTS HOSTS       ms for the first look-up of each host
 //   acm_load crowd CLIENTS            how many of that many clients are answered at once
 //   acm_load split | pipeline | deaf  1 if the daemon copes with such a client, else 0
@@ -9,6 +10,8 @@
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <thread>
@@ -131,11 +134,48 @@ Result<bool> copes(std::string_view manner) {
   return crowd(1) == 1;
 }
 
+/// Listens where the daemon would.
+Result<std::jthread> start_echo_server() {
+  sockaddr_un name{AF_UNIX};
+  paths::Files::from_environment().socket_link().copy(name.sun_path, sizeof name.sun_path - 1);
+  Fd listener = TRY(Fd::from(socket(AF_UNIX, SOCK_STREAM, 0), "socket"));
+  if (bind(listener.get(), reinterpret_cast<sockaddr*>(&name), sizeof name) != 0 ||
+      listen(listener.get(), 4096) != 0) {
+    return fail_errno(name.sun_path);
+  }
+  return std::jthread{[name, listener = std::move(listener)](const std::stop_token& stop) {
+    const Fd epoll{epoll_create1(0)};
+    const auto watch = [&](int fd) {
+      epoll_event event{EPOLLIN, {.fd = fd}};
+      epoll_ctl(epoll.get(), EPOLL_CTL_ADD, fd, &event);
+    };
+    watch(listener.get());
+    std::array<epoll_event, 256> events{};
+    wire::AcmMessage message;
+    while (!stop.stop_requested()) {
+      const int ready = epoll_wait(epoll.get(), events.data(), events.size(), 100);
+      for (const epoll_event& event : std::span{events}.first(std::max(ready, 0))) {
+        if (event.data.fd == listener.get()) {
+          watch(accept(listener.get(), nullptr, nullptr));
+        } else if (recv(event.data.fd, &message, message_size, 0) == message_size) {
+          message.slots[0].bytes =
+              wire::encode(wire::PathRecord{.dlid = static_cast<Lid>(message.header.tid)});
+          send(event.data.fd, &message, message_size, MSG_NOSIGNAL);
+        } else {
+          close(event.data.fd);
+        }
+      }
+    }
+    unlink(name.sun_path);
+  }};
+}
+
 Result<double> measure(std::string_view what, unsigned first, unsigned second) {
   if (what == "table" && first != 0) return table_nanoseconds(first);
   if (what == "cold" && second != 0) return TRY(drive(first, second, second)) * 1e3;
   if (what == "crowd") return crowd(first);
-  if (what == "warm" && second != 0) {
+  if ((what == "warm" || what == "echo") && second != 0) {
+    const std::jthread server = what == "echo" ? TRY(start_echo_server()) : std::jthread{};
     const unsigned total = first == 1 ? 30'000 : 300'000;
     TRY(drive(first, second, second));
     return total / TRY(drive(first, second, total));

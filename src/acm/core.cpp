@@ -136,7 +136,9 @@ std::vector<LocalAddress> Core::addresses_of(const Endpoint& endpoint) const {
 
   std::vector<LocalAddress> addresses;
   for (const IpoibAddress& ipoib : ipoib_) {
-    const auto is_its = [&](const Gid& gid) { return wire::guid_of(gid) == ipoib.port; };
+    const auto is_its = [&](const Gid& gid) {
+      return wire::guid_of(gid) == wire::guid_of(ipoib.port);
+    };
     if (std::ranges::any_of(port.attributes().gids, is_its) && in_partition(ipoib.pkey)) {
       addresses.push_back({wire::AcmAddress::from_ip(ipoib.ip), to_string(ipoib.ip)});
     }

@@ -7,7 +7,7 @@
 
 #include <map>
 
-#include "wire/sa.h"
+#include <optional>
 
 namespace verbena::acm {
 namespace {
@@ -43,7 +43,7 @@ std::vector<IpoibAddress> ipoib_addresses(const ifaddrs* interfaces) {
     if (!broadcast) continue;
     // The broadcast group's GID holds the partition.
     const auto pkey = static_cast<Pkey>(broadcast->bytes[4] << 8 | broadcast->bytes[5]);
-    links[one->ifa_name] = {{}, wire::guid_of(*port), pkey};
+    links[one->ifa_name] = {{}, *port, pkey};
   }
 
   std::vector<IpoibAddress> addresses;
@@ -51,7 +51,8 @@ std::vector<IpoibAddress> ipoib_addresses(const ifaddrs* interfaces) {
     const std::string_view label{one->ifa_name};
     const auto link = links.find(label.substr(0, label.find(':')));
     const auto ip = interface_ip(one->ifa_addr);
-    if (ip && link != links.end()) addresses.push_back({*ip, link->second.port, link->second.pkey});
+    if (ip && link != links.end())
+      addresses.push_back({*ip, link->second.port, link->second.pkey, one->ifa_name});
   }
   return addresses;
 }

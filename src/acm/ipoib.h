@@ -10,9 +10,10 @@ namespace verbena::acm {
 
 /// An IP address on an IP-over-InfiniBand interface.
 struct IpoibAddress {
-  Gid ip;
-  Guid port{};
+  Gid ip, port;
   Pkey pkey{};
+  /// The interface's name, or its alias such as "ib0:1".
+  std::string label;
   bool operator==(const IpoibAddress&) const = default;
 };
 

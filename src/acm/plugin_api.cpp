@@ -5,6 +5,7 @@
 #include <cstdarg>
 #include <cstdio>
 
+#include "acm/ipoib.h"
 #include "acm/log.h"
 #include "acm/plugin.h"
 #include "acm/port.h"
@@ -91,6 +92,16 @@ int acm_get_gid(const acm::abi::Port* port, int index, ibv_gid* gid) {
   if (static_cast<std::size_t>(index) >= gids_of(port).size()) return -1;
   *gid = std::bit_cast<ibv_gid>(gids_of(port)[index]);
   return 0;
+}
+
+/// Not in the header, but the stock provider calls it.
+int acm_if_get_sgid(const char* interface, ibv_gid* gid) {
+  for (const acm::IpoibAddress& address : acm::read_ipoib_addresses()) {
+    if (address.label != interface) continue;
+    *gid = std::bit_cast<ibv_gid>(address.port);
+    return 0;
+  }
+  return -1;
 }
 
 std::uint64_t acm_path_comp_mask(const std::uint8_t* path) {

@@ -174,8 +174,8 @@ TEST_F(Files, IpoibAddressesGetTheirPortAndPartition) {
                       .ifa_addr = as_address(own),
                       .ifa_ifu = {as_address(broadcast)}};
   EXPECT_TRUE(ipoib_addresses(&first) ==
-              (std::vector<IpoibAddress>{
-                  {address("192.0.2.7").ip(), Guid{0x0002'0000'0007'0001}, Pkey{0x8001}}}));
+              (std::vector<IpoibAddress>{{address("192.0.2.7").ip(), address("fe80::2:0:7:1").ip(),
+                                          Pkey{0x8001}, alias}}));
 }
 
 }  // namespace
