@@ -4,6 +4,14 @@
 
 namespace verbena {
 
+std::atomic<CallGate> call_gate{nullptr};
+
+int refusal_at_gate(const char* call) {
+  const CallGate gate = call_gate.load(std::memory_order_acquire);
+  const Result<> admitted = gate != nullptr ? gate(call) : Result<>{};
+  return admitted ? 0 : report_failure(call, admitted.error());
+}
+
 int report_failure(const char* call, const Error& error) {
   if (error.ours) {
     trace::tell_user(fmt::format("{}: {}", call, error.why));

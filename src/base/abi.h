@@ -3,6 +3,7 @@
 // Adapters from Result to the three error conventions of the C ABI. None is noexcept or catches
 // everything: pthread_cancel has to unwind through blocking calls.
 
+#include <atomic>
 #include <new>
 
 #include "base/result.h"
@@ -12,9 +13,20 @@ namespace verbena {
 /// Sets errno and explains the failure of the C function `call`. Returns the error number.
 [[gnu::cold]] int report_failure(const char* call, const Error& error);
 
+/// While set, it is asked before each C function runs, and its error becomes that function's. Each
+/// shared library has its own.
+using CallGate = Result<> (*)(const char* call);
+[[gnu::visibility("hidden")]] extern std::atomic<CallGate> call_gate;
+
+/// Asks the gate. Returns 0, or the error number after `report_failure`.
+[[gnu::cold]] int refusal_at_gate(const char* call);
+
 /// Returns `on_success(value)`, or `on_failure(error number)` with errno set.
 template <class Call, class Success, class OnFailure>
 auto adapt(const char* name, Call&& call, Success on_success, OnFailure on_failure) try {
+  if (call_gate.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
+    if (const int code = refusal_at_gate(name)) return on_failure(code);
+  }
   auto result = call();
   if (!result) [[unlikely]]
     return on_failure(report_failure(name, result.error()));

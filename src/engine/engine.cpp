@@ -6,6 +6,7 @@
 
 #include "base/settings.h"
 #include "engine/connection_manager.h"
+#include "engine/control.h"
 #include "engine/keepalive.h"
 #include "engine/udp_link.h"
 
@@ -48,6 +49,7 @@ Result<> Engine::start() {
   interfaces_ =
       TRY(net::Interfaces::open(setting(Setting::network).value_or(""), &node_->gid_indexes()));
   reactor_ = TRY(Reactor::create());
+  control_ = TRY(Control::create(*reactor_));
   progress_ = TRY(
       Progress::create(*reactor_, node::Doorbell::on(node_->noticeboard(node_->self().slot()))));
   device_ = TRY(Device::create(*this));
@@ -103,6 +105,7 @@ void Engine::after_fork(bool in_child) {
 void Engine::abandon() {
   progress_->abandon();
   reactor_->abandon();
+  control_->abandon();
   node_->abandon();
   forget_other_readers();
 }

@@ -12,6 +12,7 @@
 namespace verbena::engine {
 
 class ConnectionManager;
+class Control;
 class Keepalive;
 class UdpLink;
 
@@ -31,6 +32,7 @@ class Engine {
   UdpLink* udp_link() { return udp_link_.get(); }
   Device& device() { return *device_; }
   ConnectionManager& connections() { return *connections_; }
+  Control& control() { return *control_; }
 
   /// True in a forked child, for the engine of its parent.
   bool abandoned() const { return progress_->abandoned(); }
@@ -47,6 +49,7 @@ class Engine {
   std::unique_ptr<node::Node> node_;
   std::unique_ptr<net::Interfaces> interfaces_;
   std::unique_ptr<Reactor> reactor_;
+  std::unique_ptr<Control> control_;
   std::unique_ptr<Progress> progress_;
   std::unique_ptr<Device> device_;
   std::unique_ptr<LocalLinks> local_links_;

@@ -43,6 +43,10 @@ Result<> Reactor::watch_once(int fd, Handler handler) {
   return add(fd, EPOLLIN | EPOLLONESHOT, std::move(handler));
 }
 
+Result<> Reactor::watch_edges(int fd, Handler handler) {
+  return add(fd, EPOLLIN | EPOLLET, std::move(handler));
+}
+
 Result<> Reactor::add(int fd, std::uint32_t events, Handler handler) {
   const std::lock_guard lock{mutex_};
   handlers_[fd] = std::make_shared<Handler>(std::move(handler));

@@ -28,6 +28,8 @@ class Reactor {
   /// The same, but after each run the descriptor is ignored until `rearm`.
   Result<> watch_once(int fd, Handler handler);
   void rearm(int fd);
+  /// The handler runs once for each arrival, so one that cannot take it does not spin.
+  Result<> watch_edges(int fd, Handler handler);
   /// From a handler, before the descriptor is closed.
   void unwatch(int fd);
 

@@ -26,12 +26,35 @@ std::string Names::member(std::uint64_t registry, Member member) const {
   return fmt::format("{}{:x}/{:x}", prefix_, registry, member.handle());
 }
 
+std::string Names::control(std::uint64_t tag) const {
+  return fmt::format("{}control/{:x}", prefix_, tag);
+}
+
+std::vector<std::string> Names::controls_in_use() const {
+  std::vector<std::string> controls;
+  for (const std::string& name : in_use())
+    if (name.starts_with("control/")) controls.push_back(prefix_ + name);
+  return controls;
+}
+
 std::vector<std::uint64_t> Names::registries_in_use() const {
   std::vector<std::uint64_t> registries;
+  for (const std::string& name : in_use()) {
+    std::uint64_t registry = 0;
+    const auto [rest, error] =
+        std::from_chars(name.data(), name.data() + name.size(), registry, 16);
+    if (*rest == '/' && std::ranges::count(registries, registry) == 0)
+      registries.push_back(registry);
+  }
+  return registries;
+}
+
+std::vector<std::string> Names::in_use() const {
+  std::vector<std::string> names;
   const auto close_file = [](FILE* file) { std::fclose(file); };
   const std::unique_ptr<FILE, decltype(close_file)> sockets{
       std::fopen("/proc/thread-self/net/unix", "re")};
-  if (!sockets) return registries;
+  if (!sockets) return names;
 
   constexpr std::string_view listening_flag = " 00010000 ";
   const std::string marker = " @" + prefix_;
@@ -40,13 +63,10 @@ std::vector<std::uint64_t> Names::registries_in_use() const {
     const std::string_view line = buffer.data();
     const std::size_t name = line.find(marker);
     if (name == std::string_view::npos || line.find(listening_flag) > name) continue;
-    std::uint64_t registry = 0;
-    const auto [rest, error] = std::from_chars(line.data() + name + marker.size(),
-                                               line.data() + line.size(), registry, 16);
-    if (*rest == '/' && std::ranges::count(registries, registry) == 0)
-      registries.push_back(registry);
+    const std::string_view rest = line.substr(name + marker.size());
+    names.emplace_back(rest.substr(0, rest.find('\n')));
   }
-  return registries;
+  return names;
 }
 
 }  // namespace verbena::node

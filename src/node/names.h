@@ -23,10 +23,17 @@ class Names {
   std::string watcher() const { return prefix_ + "watcher"; }
   std::string member(std::uint64_t registry, Member member) const;
 
+  /// Where a process answers `verbena ls` and the like. `tag` keeps the processes apart.
+  std::string control(std::uint64_t tag) const;
+  std::vector<std::string> controls_in_use() const;
+
   /// The registries that the names of listening members mention, from /proc/net/unix.
   std::vector<std::uint64_t> registries_in_use() const;
 
  private:
+  /// The names that are listened on, less the prefix.
+  std::vector<std::string> in_use() const;
+
   std::string prefix_;
 };
 
