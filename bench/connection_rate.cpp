@@ -3,6 +3,7 @@
 //   verbena run -- connection_rate cycle COUNT [WINDOW]  connect, accept, disconnect and destroy
 //   verbena run -- connection_rate hold COUNT [WINDOW]   keep them all open, and weigh them
 //   connection_rate tcp COUNT                            the same cycle over TCP
+//   connection_rate tcp-byte COUNT                       with one byte each way as well
 
 #include <arpa/inet.h>
 #include <err.h>
@@ -133,7 +134,7 @@ void connect_rdma(int count, int window, bool hold) {
   if (hold) std::printf("%ld resident bytes each\n", (resident_bytes() - resident) / count);
 }
 
-void serve_tcp(int count, int ready) {
+void serve_tcp(int count, int ready, bool echo) {
   const int listener = socket(AF_INET, SOCK_STREAM, 0);
   const int on = 1;
   setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
@@ -141,17 +142,23 @@ void serve_tcp(int count, int ready) {
   check(bind(listener, generic(address), sizeof address) == 0, "bind");
   check(listen(listener, SOMAXCONN) == 0, "listen");
   close(ready);
-  while (count-- > 0) check(close(accept(listener, nullptr, nullptr)) == 0, "accept");
+  while (count-- > 0) {
+    const int client = accept(listener, nullptr, nullptr);
+    char byte = 0;
+    check(!echo || (read(client, &byte, 1) == 1 && write(client, &byte, 1) == 1), "echo");
+    check(close(client) == 0, "accept");
+  }
 }
 
-void connect_tcp(int count) {
+void connect_tcp(int count, bool echo) {
   const Clock::time_point start = Clock::now();
   for (int i = 0; i < count; ++i) {
     const int client = socket(AF_INET, SOCK_STREAM, 0);
     sockaddr_in address = loopback(first_port);
     char none = 0;
     check(connect(client, generic(address), sizeof address) == 0, "connect");
-    check(read(client, &none, 1) == 0, "read");
+    check(!echo || write(client, &none, 1) == 1, "write");
+    check(read(client, &none, 1) == (echo ? 1 : 0), "read");
     close(client);
   }
   report(count, start);
@@ -165,8 +172,9 @@ int main(int argc, char** argv) {
   const std::string_view mode = argc > 1 ? argv[1] : "";
   const int count = argc > 2 ? number(argv[2]) : 0;
   const int window = argc > 3 ? number(argv[3]) : 64;
-  if ((mode != "cycle" && mode != "hold" && mode != "tcp") || count <= 0 || window <= 0)
-    errx(2, "usage: connection_rate cycle|hold|tcp COUNT [WINDOW]");
+  const bool echo = mode == "tcp-byte", tcp = echo || mode == "tcp";
+  if ((mode != "cycle" && mode != "hold" && !tcp) || count <= 0 || window <= 0)
+    errx(2, "usage: connection_rate cycle|hold|tcp|tcp-byte COUNT [WINDOW]");
 
   std::array<int, 2> ready{};
   check(pipe(ready.data()) == 0, "pipe");
@@ -177,10 +185,10 @@ int main(int argc, char** argv) {
     char none = 0;
     close(ready[1]);
     check(read(ready[0], &none, 1) == 0, "read");
-    mode == "tcp" ? connect_tcp(count) : connect_rdma(count, window, mode == "hold");
+    tcp ? connect_tcp(count, echo) : connect_rdma(count, window, mode == "hold");
     return 0;
   }
-  mode == "tcp" ? serve_tcp(count, ready[1]) : serve_rdma(count, ready[1]);
+  tcp ? serve_tcp(count, ready[1], echo) : serve_rdma(count, ready[1]);
   int status = 0;
   return waitpid(client, &status, 0) == client && status == 0 ? 0 : 1;
 }

@@ -30,7 +30,7 @@ all_to_all() {
   expect job '^16 ranks, 0 wrong words$'
   # The data went by RoCE: sixteen ranks send one another 256 KiB, mostly in packets of 1 KiB.
   local datagrams
-  datagrams=$(within h2 awk '$1 == "Udp:" && $2 ~ /^[0-9]/ { print $2 }' /proc/net/snmp)
+  datagrams=$(within h2 cat /proc/net/snmp | awk '$1 == "Udp:" && $2 ~ /^[0-9]/ { print $2 }')
   ((datagrams > 200)) || die "host 2 got only $datagrams datagrams"
 }
 
