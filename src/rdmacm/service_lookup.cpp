@@ -2,6 +2,7 @@
 
 #include <netdb.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
@@ -132,14 +133,15 @@ Result<AddressInfo> take_address_info(rdma_cm_id* public_id) {
 }
 
 Result<> fetch_services(const LockedId& id) {
-  const std::vector<cma::ServiceRecord> records = TRY(id.backend().query_services(id->handle));
+  std::vector<cma::ServiceRecord> records = TRY(id.backend().query_services(id->handle));
   if (records.empty()) return fail(ENOENT, "the subnet administrator knows no such service");
   TRY(update_route(id, {.address = true}));
   AddressInfo list;
-  for (auto record = records.rbegin(); record != records.rend(); ++record) {
-    sockaddr_ib provider = address_of_gid(record->gid);
-    provider.sib_pkey = record->pkey;
-    provider.sib_sid = record->id;
+  std::ranges::reverse(records);
+  for (const cma::ServiceRecord& record : records) {
+    sockaddr_ib provider = address_of_gid(record.gid);
+    provider.sib_pkey = record.pkey;
+    provider.sib_sid = record.id;
     provider.sib_sid_mask = ~std::uint64_t{0};
     AddressInfo info = new_address_info();
     *info = {.ai_flags = RAI_SA,

@@ -16,6 +16,7 @@ if [[ ! -e /sys/class/infiniband/${driver}0 || -z ${SCRATCH:-} ]]; then
 fi
 
 host=192.0.2.1
+# shellcheck disable=SC2031 # Each test derives its own node from this one.
 export PATH=$build/bin:$PATH VERBENA_NODE=kernel
 unset VERBENA_DEVICE
 cd "$(mktemp -d)"
@@ -29,6 +30,7 @@ is_unsupported() { [[ ${unsupported[$driver]} == *" ${PWD##*/} "* ]]; }
 
 has_listener() { rdma resource show cm_id | grep -q 'state LISTEN'; }
 has_datagram_qp() { rdma resource show qp | grep -q 'type UD state RTS'; }
+is_asleep() { [[ $(<"/proc/${process_of[server]}/stat") == *"(udpong) S"* ]]; }
 
 # pair SERVER_COMMAND CLIENT_COMMAND [PATTERN]: both end well, and the client prints the pattern.
 pair() {
@@ -37,7 +39,7 @@ pair() {
   read -ra client <<<"$2"
   if is_unsupported; then
     start server "${server[@]}"
-    eventually succeeds_or_has_ended server has_listener
+    eventually succeeds_or_has_ended server "${stock_is_ready:-has_listener}"
     ! { timeout 5 "${client[@]}"; } >client.log 2>&1 || ! has_printed client "${3:-}" ||
       die 'it works with the stock library, so take it off the list'
     return
@@ -102,17 +104,14 @@ test_rcopy() {
 }
 
 test_udpong() {
-  local server='udpong -S 64 -C 5' client="udpong -S 64 -C 5 -s $host"
+  local words=(udpong -S 64 -C 5)
   if is_unsupported; then
-    pair "$server" "$client" ^custom
+    stock_is_ready=is_asleep pair "${words[*]}" "${words[*]} -s $host" ^custom
     return
   fi
-  # shellcheck disable=SC2086
-  {
-    start server verbena run -- $server
-    await server has_datagram_qp
-    run client 0 verbena run -- $client
-  }
+  start server verbena run -- "${words[@]}"
+  await server has_datagram_qp
+  run client 0 verbena run -- "${words[@]}" -s $host
   expect client ^custom
 }
 

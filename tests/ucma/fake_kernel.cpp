@@ -206,7 +206,8 @@ int run_command(const rdma_ucm_cmd_hdr& header, const void* in) {
     case RDMA_USER_CM_CMD_SET_OPTION: {
       const auto command = read_at<rdma_ucm_set_option>(in);
       const auto* paths = &answer_at<ibv_path_data>(command.optval);
-      kernel.paths.assign(paths, paths + command.optlen / sizeof *paths);
+      kernel.paths.resize(command.optlen / sizeof *paths);
+      std::copy_n(paths, kernel.paths.size(), kernel.paths.begin());
       raise_event(command.id, route_resolved);
       return note("set_paths");
     }

@@ -203,13 +203,13 @@ class KernelChannel final : public cma::Channel {
                                bool send_only) override {
     ucma_abi_create_id_resp answer{};
     if (af_ib_) {
-      const ucma_abi_join_mcast command{.uid = to_uid(owner, true),
-                                        .id = raw(id),
-                                        .addr_size = size_of(group),
-                                        .join_flags = send_only
-                                                          ? RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER
-                                                          : RDMA_MC_JOIN_FLAG_FULLMEMBER,
-                                        .addr = TRY(stored_as<sockaddr_storage>(&group))};
+      const ucma_abi_join_mcast command{
+          .uid = to_uid(owner, true),
+          .id = raw(id),
+          .addr_size = size_of(group),
+          .join_flags = static_cast<std::uint16_t>(send_only ? RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER
+                                                             : RDMA_MC_JOIN_FLAG_FULLMEMBER),
+          .addr = TRY(stored_as<sockaddr_storage>(&group))};
       TRY(about(group, file_.ask(UCMA_CMD_JOIN_MCAST, command, answer, "join")));
     } else {
       const ucma_abi_join_ip_mcast command{
