@@ -69,12 +69,14 @@ std::vector<LaunchSetting> launch_settings() {
 }
 
 Option device_option() {
-  return {.name = "device",
-          .value = "KIND",
-          .help =
-              "soft: the software device, verbena0. kernel: verbena's librdmacm over the "
-              "kernel's devices. auto (the default): kernel if there is a usable one.",
-          .choices = {"auto", "soft", "kernel"}};
+  return {
+      .name = "device",
+      .value = "KIND",
+      .help =
+          "soft: the software device, verbena0. kernel: verbena's librdmacm over the "
+          "kernel's devices. ib: the software device as the port of the host that SIM_HOST names, "
+          "on a simulated InfiniBand subnet. auto (the default): kernel if there is a usable one.",
+      .choices = {"auto", "soft", "kernel", "ib"}};
 }
 
 /// Names the folder that an outer `verbena run` added, so that an inner one can take it out.
@@ -181,6 +183,12 @@ Result<Variables> launch_environment(const Arguments& arguments, Destination des
   }
 
   const std::string device = TRY(choose_device(arguments, needs_software));
+  const auto is_network = [](const auto& each) {
+    return each.name == Setting::network.name && !each.value.empty();
+  };
+  if (device == "ib" && std::ranges::any_of(settings, is_network))
+    return fail(EINVAL,
+                "--network is for RoCE, and a simulated InfiniBand port reaches no network");
   Variables variables = TRY(loader_variables(device == "kernel", destination));
   variables.push_back({Setting::device.name, device});
   variables.insert(variables.end(), settings.begin(), settings.end());

@@ -12,6 +12,8 @@ ibv_ah_attr address_vector(const wire::PathRecord& path) {
   ibv_ah_attr vector{};
   vector.dlid = raw(path.dlid);
   vector.sl = path.sl;
+  // Only the caller knows the LMC, and so how many of these bits count.
+  vector.src_path_bits = raw(path.slid) & 0x7f;
   vector.static_rate = path.rate;
   if (path.hop_limit == 0 && path.dlid != Lid{}) return vector;
   vector.is_global = 1;

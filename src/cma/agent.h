@@ -10,6 +10,7 @@
 #include "cma/event_queue.h"
 #include "cma/handle_table.h"
 #include "cma/request_header.h"
+#include "wire/subnet.h"
 
 namespace verbena::cma {
 
@@ -18,6 +19,8 @@ struct Config {
   cm::Config cm;
   int device_index = 0;
   std::uint8_t port = 1;
+  /// Zero on RoCE.
+  wire::LidRange lids;
   /// The sysctl `net.ipv6.bindv6only`.
   bool ipv6_only = false;
   /// Binding to a loopback address gives the ID the device, as any other address does. The kernel
@@ -27,6 +30,8 @@ struct Config {
   int max_backlog = 1024;
   /// For each listener: requests from this host that are kept while its backlog is full.
   std::size_t max_overflow = 1 << 16;
+
+  bool is_infiniband() const { return lids.base != Lid{}; }
 };
 
 class Agent final : private cm::Handler {
@@ -53,7 +58,7 @@ class Agent final : private cm::Handler {
   std::size_t id_count() const { return ids_.size(); }
 
   // Addresses and routes.
-  Result<> set_option(Id& id, int level, int name, Bytes value);
+  Result<> set_option(Id& id, int level, int name, Bytes value, Time now);
   Result<> bind(Id& id, const sockaddr& address);
   Result<> listen(Id& id, int backlog);
   Result<> resolve_address(Id& id, const sockaddr* source, const sockaddr& destination,
@@ -103,7 +108,17 @@ class Agent final : private cm::Handler {
   // resolution.cpp
   Ticket new_ticket(Id& id);
   Id* asker(Ticket ticket, State state) const;
-  static Result<> set_paths(Id& id, Bytes value);
+  Result<> set_paths(Id& id, Bytes value, Time now);
+
+  // alternate_paths.cpp
+  Result<> propose_alternate(Id& id, const wire::PathRecord& path, Time now);
+  std::optional<wire::AprStatus> on_alternate_proposed(cm::Connection& connection,
+                                                       const wire::PathRecord& path,
+                                                       Bytes private_data, Time now) override;
+  void on_alternate_answer(cm::Connection& connection, const wire::Apr& apr, Time now) override;
+  wire::AprStatus check_alternate(const Id& id, const wire::PathRecord& path);
+  Result<> rearm(Id& id, const wire::PathRecord& path);
+  static Result<> follow_migration(Id& id);
 
   // requests.cpp
   void on_request(cm::Connection& connection, const cm::Request& request, Time now) override;

@@ -39,8 +39,9 @@ ibv_ah_attr Agent::address_handle(const Id& id, const wire::PathRecord& path) co
                   .traffic_class = path.traffic_class},
           .dlid = raw(path.dlid),
           .sl = path.sl,
+          .src_path_bits = config_.lids.path_bits(raw(path.slid)),
           .static_rate = path.rate,
-          .is_global = path.hop_limit > 0 || path.dlid == Lid{},
+          .is_global = path.hop_limit > 0 || path.dlid == Lid{} || path.dgid.is_multicast(),
           .port_num = config_.port};
 }
 
@@ -67,11 +68,14 @@ Result<int> Agent::init_qp_attr(Id& id, ibv_qp_attr& attributes) const {
   }
   if (mask & IBV_QP_AV) {
     attributes.ah_attr.port_num = config_.port;
+    attributes.ah_attr.src_path_bits = config_.lids.path_bits(attributes.ah_attr.src_path_bits);
     attributes.ah_attr.grh.sgid_index = attachment.gid_index;
   }
   if (mask & IBV_QP_ALT_PATH) {
     attributes.alt_port_num = attributes.alt_ah_attr.port_num = config_.port;
     attributes.alt_pkey_index = attachment.pkey_index;
+    attributes.alt_ah_attr.src_path_bits =
+        config_.lids.path_bits(attributes.alt_ah_attr.src_path_bits);
     attributes.alt_ah_attr.grh.sgid_index = attachment.gid_index;
   }
   // The QP is ready to receive before the CM learns, from `accept`, which PSN it expects.

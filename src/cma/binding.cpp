@@ -41,6 +41,8 @@ Binding Agent::binding_of(const Id& id) const {
   return {.local = id.source,
           .peer = id.destination,
           .space = id.bound_space(),
+          .base_lid = config_.lids.base,
+          .lmc = config_.lids.lmc,
           .reuse_address = id.reuse_address,
           .family_only = id.family_only.value_or(by_default),
           .listening = id.state == State::listening};
@@ -137,9 +139,9 @@ Result<> Agent::set_id_option(Id& id, int name, Bytes value) {
   }
 }
 
-Result<> Agent::set_option(Id& id, int level, int name, Bytes value) {
+Result<> Agent::set_option(Id& id, int level, int name, Bytes value, Time now) {
   if (level == RDMA_OPTION_ID) return set_id_option(id, name, value);
-  if (level == RDMA_OPTION_IB && name == RDMA_OPTION_IB_PATH) return set_paths(id, value);
+  if (level == RDMA_OPTION_IB && name == RDMA_OPTION_IB_PATH) return set_paths(id, value, now);
   return fail(ENOSYS, "there is no option {} at level {}", name, level);
 }
 

@@ -62,8 +62,6 @@ Result<cm::Connection*> connection_of(const Id& id) {
   return id.connection;
 }
 
-Id& owner_of(const cm::Connection& connection) { return *static_cast<Id*>(connection.context); }
-
 }  // namespace
 
 Result<> Agent::connect(Id& id, const rdma_conn_param& param, Ece ece, Time now) {
@@ -74,9 +72,9 @@ Result<> Agent::connect(Id& id, const rdma_conn_param& param, Ece ece, Time now)
   const wire::PathRecord& path = id.paths.front();
 
   mad::Address to = mad::Address::along(path, id.attachment->device);
-  if (id.neighbour.local) {
+  if (id.neighbour.local && resolver_.is_passable(path)) {
     const PortSpace space = port_space_of(service).value_or(id.space);
-    to.peer = resolver_.local_listener({space, id.destination, true});
+    to.peer = resolver_.local_listener({space, id.destination, true, path.dlid});
   }
   if (id.is_datagram()) {
     id.connection = TRY(manager_.look_up(to, {service, path.pkey, data}, now));
@@ -87,6 +85,7 @@ Result<> Agent::connect(Id& id, const rdma_conn_param& param, Ece ece, Time now)
     id.connection = TRY(manager_.connect(to, request, now));
   }
   id.connection->context = &id;
+  id.qpn = qpn_of(param);
   id.state = State::connecting;
   return {};
 }
@@ -106,6 +105,7 @@ Result<> Agent::accept(Id& id, Owner owner, const rdma_conn_param& param, Ece ec
   Result<> sent = send_reply(id, param, ece, now);
   if (sent) {
     id.owner = owner;
+    id.qpn = qpn_of(param);
   } else {
     reject(id, 0, {}, now);
   }
@@ -132,11 +132,7 @@ Result<> Agent::reject(Id& id, std::uint8_t reason, Bytes private_data, Time now
 
 Result<> Agent::notify(Id& id, ibv_event_type event) {
   cm::Connection* connection = TRY(connection_of(id));
-  if (event == IBV_EVENT_PATH_MIG) {
-    const bool has_one_path =
-        connection->state() == cm::State::established && !connection->alternate_path();
-    return has_one_path ? Result<>{} : connection->migrate();
-  }
+  if (event == IBV_EVENT_PATH_MIG) return follow_migration(id);
   if (event != IBV_EVENT_COMM_EST)
     return fail(EINVAL, "the CM has no use for the asynchronous event {}", raw(event));
   TRY(connection->establish());
@@ -195,8 +191,10 @@ void Agent::on_unanswered(cm::Connection& connection, wire::CmAttribute message,
   VERBENA_TRACE(trace::Topic::connection, "no answer to our {} from {}: {}", wire::name(message),
                 to_string(id.destination),
                 silent ? "it timed out" : "nothing on that host receives RoCEv2");
-  if (id.state != State::connecting || message == wire::CmAttribute::lap) return;
-  if (message == wire::CmAttribute::dreq) {
+  if (id.state != State::connecting) return;
+  if (message == wire::CmAttribute::lap) {
+    raise(id, EventType::route_error, -ETIMEDOUT);
+  } else if (message == wire::CmAttribute::dreq) {
     id.state = State::disconnected;
     raise(id, EventType::disconnected, -ETIMEDOUT);
   } else {

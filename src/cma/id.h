@@ -104,6 +104,8 @@ struct Id : Listed<EventQueue> {
   Handle handle;
   ibv_qp_type qp_type;
   Psn starting_psn;
+  /// The QP that this side offered.
+  Qpn qpn{};
   std::uint32_t events_reported = 0;
   /// Of the question that the resolver was last asked.
   std::uint32_t serial = 0;
@@ -131,5 +133,9 @@ Failure wrong_state(const Id& id, const char* needed);
 
 /// The ID's place on the device, or EINVAL.
 Result<const Attachment*> attachment_of(const Id& id);
+
+inline Id& owner_of(const cm::Connection& connection) {
+  return *static_cast<Id*>(connection.context);
+}
 
 }  // namespace verbena::cma

@@ -6,7 +6,13 @@
 namespace verbena::cma {
 namespace {
 constexpr std::uint8_t multicast_hop_limit = 64;
+
+Gid infiniband_group(const Id& id, const Address& group) {
+  if (group.family == Family::ib || wire::is_assigned_group(group.host)) return group.host;
+  return wire::ip_group_gid(group.host, id.attachment->pkey, id.space != PortSpace::udp);
 }
+
+}  // namespace
 
 Result<JoinHandle> Agent::join(Id& id, Owner owner, const sockaddr& group, bool send_only) {
   const SocketAddress address = TRY(SocketAddress::from(group));
@@ -21,12 +27,13 @@ Result<JoinHandle> Agent::join(Id& id, Owner owner, const sockaddr& group, bool 
 
   Join& join = joins_.emplace(id, owner);
   join.serial = ++last_serial_;
-  join.group = {.path = {.dgid = address.host,
-                         .sgid = attachment.gid,
-                         .hop_limit = multicast_hop_limit,
-                         .pkey = attachment.pkey},
-                .qkey = RDMA_UDP_QKEY,
-                .send_only = send_only};
+  join.group = {
+      .path = {.dgid = config_.is_infiniband() ? infiniband_group(id, address) : address.host,
+               .sgid = attachment.gid,
+               .hop_limit = multicast_hop_limit,
+               .pkey = attachment.pkey},
+      .qkey = RDMA_UDP_QKEY,
+      .send_only = send_only};
   const Answer<Group> joined = resolver_.join(join.ticket(), join.group);
   if (joined && !*joined) {
     joins_.erase(join.handle);

@@ -1,5 +1,7 @@
 #include "cma/ports.h"
 
+#include "wire/subnet.h"
+
 namespace verbena::cma {
 namespace {
 
@@ -10,6 +12,7 @@ bool certainly_differ(const Address& a, const Address& b) {
 }  // namespace
 
 int conflict(const Binding& wanted, const Binding& held) {
+  if (wanted.base_lid != held.base_lid) return 0;
   if (wanted.reuse_address && held.reuse_address) return 0;
   if (wanted.family_only && held.family_only && wanted.local.family != held.local.family) return 0;
   if (wanted.local.is_any() || held.local.is_any()) return EADDRNOTAVAIL;
@@ -17,6 +20,7 @@ int conflict(const Binding& wanted, const Binding& held) {
 }
 
 bool may_share_ephemeral_port(const Binding& wanted, const Binding& held) {
+  if (wanted.base_lid != held.base_lid) return true;
   const Address& ours = wanted.peer;
   const Address& theirs = held.peer;
   if (ours.port != 0 && theirs.port != 0 && ours.port != theirs.port) return true;
@@ -29,6 +33,9 @@ bool takes_request(const Binding& binding, const ListenerQuery& query) {
   const Address& bound = binding.local;
   const Address& asked = query.destination;
   if (!binding.listening) return false;
+  if (binding.base_lid != Lid{} &&
+      !wire::LidRange{binding.base_lid, binding.lmc}.contains(query.lid))
+    return false;
   if (asked.family == Family::none) return true;
   // An AF_IB listener reads the IP header itself, so it takes requests of every family.
   if (bound.family == Family::ib) return true;

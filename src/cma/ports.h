@@ -14,6 +14,9 @@ struct Binding {
   /// Known if the ID was bound by resolving an address. Lets IDs share an ephemeral port.
   Address peer;
   PortSpace space = PortSpace::tcp;
+  /// Each port of a simulated subnet has port spaces of its own. Zero on RoCE.
+  Lid base_lid{};
+  std::uint8_t lmc = 0;
   bool reuse_address = false;
   /// RDMA_OPTION_ID_AFONLY: a wildcard covers only its own family.
   bool family_only = false;
@@ -27,10 +30,12 @@ struct ListenerQuery {
   Address destination;
   /// Whether the request came from this host.
   bool local = false;
+  /// Where an InfiniBand request was sent.
+  Lid lid{};
 
   /// Selects any listener on the same port. A request that none takes goes to one of those, since
   /// the kernel rejects it as that listener would, and not as a request for a closed port.
-  ListenerQuery any_on_port() const { return {space, {.port = destination.port}, local}; }
+  ListenerQuery any_on_port() const { return {space, {.port = destination.port}, local, lid}; }
 };
 
 /// Linux's default `ip_local_port_range`.

@@ -16,12 +16,13 @@ std::optional<RequestHeader> RequestHeader::read(const cm::Wanted& wanted,
   const auto ip = wire::decode<wire::IpCmHeader>(wanted.private_data);
   // Another host must not reach one address's listener by way of another address.
   if (ip && ip->is_valid() && (from.is_local() || ip->destination() == from.local_gid)) {
-    return RequestHeader{
-        {*space, Address::ip(ip->destination(), port, from.device), from.is_local()},
-        Address::ip(ip->source(), ip->source_port, from.device)};
+    return RequestHeader{{*space, Address::ip(ip->destination(), port, from.device),
+                          from.is_local(), from.local_lid},
+                         Address::ip(ip->source(), ip->source_port, from.device)};
   }
-  return RequestHeader{{*space, {from.local_gid, 0, port, Family::ib}, from.is_local()},
-                       {.host = from.remote_gid, .family = Family::ib}};
+  return RequestHeader{
+      {*space, {from.local_gid, 0, port, Family::ib}, from.is_local(), from.local_lid},
+      {.host = from.remote_gid, .family = Family::ib}};
 }
 
 std::optional<ListenerQuery> query_of(const wire::Mad& mad, const mad::Address& from) {

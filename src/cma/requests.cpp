@@ -28,6 +28,12 @@ void refuse(cm::Connection& connection, bool port_is_closed, Time now) {
   connection.release(now);
 }
 
+SocketAddress arrival_of(const mad::Address& from) {
+  SocketAddress arrival{{.host = from.local_gid, .family = Family::ib}};
+  arrival.pkey = from.pkey;
+  return arrival;
+}
+
 bool awaits_answer(const Id& id) {
   if (!id.connection) return false;
   const cm::State state = id.connection->state();
@@ -55,8 +61,7 @@ Result<Id*> Agent::find_listener(const ListenerQuery& query, ibv_qp_type type) c
 
 Result<Id*> Agent::make_request_id(const Id& listener, const RequestHeader& header,
                                    const mad::Address& from, ibv_qp_type type) {
-  SocketAddress arrival{{.host = from.local_gid, .family = Family::ib}};
-  arrival.pkey = from.pkey;
+  SocketAddress arrival = arrival_of(from);
   // Between local processes, `from.device` is the sender's, which matters only as a scope.
   const bool on_device = !from.is_local() || from.local_gid.is_link_local();
   const Attachment attachment = TRY(resolver_.attach(arrival, on_device ? from.device : 0));
@@ -88,6 +93,13 @@ Event* Agent::admit(cm::Connection& connection, const cm::Wanted& wanted, ibv_qp
     refuse(connection, error.code == closed_port, now);
     return nullptr;
   };
+  if (config_.is_infiniband() && type != IBV_QPT_UD && !resolver_.attach(arrival_of(from), 0)) {
+    VERBENA_TRACE(trace::Topic::connection, "rejected a request for {}: LID {} is another port's",
+                  to_string(from.local_gid), raw(from.local_lid));
+    connection.reject(wire::RejectReason::invalid_gid, {}, now);
+    connection.release(now);
+    return nullptr;
+  }
   const std::optional<RequestHeader> header = RequestHeader::read(wanted, from);
   if (!header) return refused({closed_port, "its service ID is not a port of rdma_cm"});
   const Result<Id*> found = find_listener(header->query, type);

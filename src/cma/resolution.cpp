@@ -36,6 +36,20 @@ wire::PathRecord proposed_path(const Id& id) {
                                           : roce_packet_lifetime};
 }
 
+/// What Linux asks the subnet administrator for.
+wire::PathRecord path_query(const Id& id) {
+  wire::PathRecord query{.service_id = id.destination.service(id.space),
+                         .dgid = id.neighbour.gid,
+                         .sgid = id.attachment->gid,
+                         .pkey = id.attachment->pkey};
+  if (id.source.family == Family::ipv4) {
+    query.qos_class = id.type_of_service;
+  } else {
+    query.traffic_class = id.source.flow_info >> 20 & 0xff;
+  }
+  return query;
+}
+
 Answer<Resolution> ask_for_address(Resolver& resolver, Ticket ticket, const SocketAddress& from,
                                    SocketAddress to, Duration timeout) {
   if (from.family != to.family) {
@@ -128,7 +142,8 @@ Result<> Agent::resolve_route(Id& id, Duration timeout) {
   if (id.state != State::address_resolved) return wrong_state(id, "a resolved address");
   if (timeout == 0s) return fail(EINVAL, "the timeout must not be zero");
   const Ticket ticket = new_ticket(id);
-  const Answer<Paths> paths = resolver_.resolve_route(ticket, proposed_path(id), timeout);
+  const Answer<Paths> paths = resolver_.resolve_route(
+      ticket, config_.is_infiniband() ? path_query(id) : proposed_path(id), timeout);
   if (paths && !*paths) return Failure{paths->error()};
   id.state = State::resolving_route;
   if (paths) answer(ticket, *paths);
@@ -150,7 +165,7 @@ void Agent::answer(Ticket ticket, const Result<Paths>& paths) {
   raise(*id, EventType::route_error, -error.code);
 }
 
-Result<> Agent::set_paths(Id& id, Bytes value) {
+Result<> Agent::set_paths(Id& id, Bytes value, Time now) {
   if (value.size() % sizeof(ibv_path_data) != 0)
     return fail(EINVAL, "{} bytes are not a whole number of ibv_path_data", value.size());
   std::optional<wire::PathRecord> primary, alternate;
@@ -161,6 +176,8 @@ Result<> Agent::set_paths(Id& id, Bytes value) {
     if (!primary && data.flags == primary_path_flags) primary = path;
     if (!alternate && (data.flags | IBV_PATH_FLAG_GMP) == alternate_path_flags) alternate = path;
   }
+  if (!primary && alternate && id.connection && config_.is_infiniband())
+    return propose_alternate(id, *alternate, now);
   if (!primary) return fail(EINVAL, "no path has exactly the flags GMP, PRIMARY and BIDIRECTIONAL");
   if (id.state != State::address_resolved) return wrong_state(id, "a resolved address");
 

@@ -11,6 +11,8 @@
 #include "cma/socket_address.h"
 #include "mad/address.h"
 
+struct ibv_qp_attr;
+
 namespace verbena::cma {
 
 /// Where an ID sits on the RDMA device.
@@ -86,6 +88,15 @@ class Resolver {
   /// The process of this host that a request will most likely reach, so that its death ends the
   /// wait. Never `Peer::wire`.
   virtual mad::Peer local_listener(const ListenerQuery& query) = 0;
+
+  /// False if packets along this path are known to be lost: it has the wrong LIDs, or its ends
+  /// share no partition.
+  virtual bool is_passable(const wire::PathRecord& /*path*/) { return true; }
+
+  /// Gives a QP the alternate path that a LAP brought, for which rdma_cm has no event.
+  virtual Result<> rearm(Qpn /*qp*/, const ibv_qp_attr& /*attributes*/, int /*mask*/) {
+    return fail(EOPNOTSUPP, "the device does not migrate paths");
+  }
 
   /// Whether the process may bind a port below 1024.
   virtual bool is_privileged() { return false; }

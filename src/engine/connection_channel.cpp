@@ -54,7 +54,7 @@ Result<std::uint32_t> ConnectionChannel::migrate_id(Handle id, cma::Channel& fro
 }
 
 Result<> ConnectionChannel::set_option(Handle id, int level, int name, Bytes value) {
-  return run(&Agent::set_option, id, level, name, value);
+  return run(&Agent::set_option, id, level, name, value, now());
 }
 
 Result<> ConnectionChannel::bind(Handle id, const sockaddr& address) {
@@ -119,7 +119,7 @@ Result<std::uint32_t> ConnectionChannel::leave(cma::JoinHandle join) {
 Result<> ConnectionChannel::resolve_service(Handle /*id*/,
                                             std::optional<std::uint64_t> /*service_id*/,
                                             std::string_view /*name*/) {
-  return fail(EOPNOTSUPP, "RoCE has no subnet administrator to ask for a service");
+  return fail(EOPNOTSUPP, "the software device does not look up services");
 }
 
 Result<std::vector<cma::ServiceRecord>> ConnectionChannel::query_services(Handle /*id*/) {

@@ -31,6 +31,8 @@ Result<std::unique_ptr<ConnectionManager>> ConnectionManager::create(Engine& eng
                      .loopback_has_device = !engine.interfaces().network_enabled()};
   config.cm.prefix = engine.node().self().slot();
   config.cm.ca_guid = engine.device().guid();
+  const ibv_port_attr port = engine.port().attributes();
+  config.lids = {Lid{port.lid}, port.lmc};
   config.cm.connect_timeout =
       TRY(duration_setting(Setting::connect_timeout)).value_or(Duration::max());
   auto manager = std::make_unique<ConnectionManager>(engine, config);
@@ -41,10 +43,9 @@ Result<std::unique_ptr<ConnectionManager>> ConnectionManager::create(Engine& eng
 
 ConnectionManager::ConnectionManager(Engine& engine, const cma::Config& config)
     : engine_(engine),
-      resolver_(engine.interfaces(), engine.node()),
       router_(engine),
-      agent_(router_, engine.node().ports(), resolver_, Random::from_system(), config,
-             engine.udp_link() ? &engine.udp_link()->ledger() : nullptr) {}
+      agent_(router_, engine.node().ports(), engine.port().resolver(), Random::from_system(),
+             config, engine.udp_link() ? &engine.udp_link()->ledger() : nullptr) {}
 
 Result<std::unique_ptr<cma::Channel>> ConnectionManager::create_channel() {
   return std::make_unique<ConnectionChannel>(*this, TRY(EventSignal::create(engine_.progress())));

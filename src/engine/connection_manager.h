@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/mutex.h"
 #include "cma/agent.h"
-#include "engine/connection_resolver.h"
+
 #include "engine/connection_router.h"
 #include "engine/reactor.h"
 
@@ -50,7 +50,7 @@ class ConnectionManager final : public cma::Backend {
 
   Engine& engine_;
   Mutex mutex_;
-  RoceResolver resolver_;
+
   ConnectionRouter router_;
   cma::Agent agent_;
   std::unique_ptr<Alarm> alarm_;

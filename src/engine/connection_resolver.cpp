@@ -59,12 +59,12 @@ cma::Answer<cma::Resolution> RoceResolver::resolve_address(cma::Ticket /*ticket*
   return found;
 }
 
-mad::Peer RoceResolver::local_listener(const cma::ListenerQuery& query) {
+mad::Peer NodeResolver::local_listener(const cma::ListenerQuery& query) {
   const node::Member listener = node_.ports().find_listener(query);
   return listener ? peer_of(listener) : no_listener;
 }
 
-bool RoceResolver::is_privileged() {
+bool NodeResolver::is_privileged() {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
   return syscall(SYS_capget, &header, sets.data()) == 0 &&

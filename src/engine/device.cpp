@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/trace.h"
+#include "engine/broken_path.h"
 #include "engine/engine.h"
 #include "engine/mappings.h"
 #include "engine/outbound_link.h"
@@ -36,15 +37,16 @@ void Device::Delivery::leave() {
   qp->endpoint.advance();
 }
 
-Result<std::unique_ptr<Device>> Device::create(Engine& engine) {
-  auto device = std::make_unique<Device>(engine, Random::from_system());
+Result<std::unique_ptr<Device>> Device::create(Engine& engine, Guid guid) {
+  auto device = std::make_unique<Device>(engine, guid, Random::from_system());
   device->alarm_ = TRY(
       Alarm::create(engine.reactor(), [self = device.get()](Time time) { self->on_alarm(time); }));
   return device;
 }
 
-Device::Device(Engine& engine, Random random)
+Device::Device(Engine& engine, Guid guid, Random random)
     : engine_(engine),
+      guid_(guid),
       keys_(random.split(),
             [](const void* start, std::size_t length, bool writable) {
               return check_mapped(start, length, writable).has_value();
@@ -83,16 +85,30 @@ void Device::withdraw(Qp& qp) {
 }
 
 Result<> Device::modify(Qp& qp, const ibv_qp_attr& wanted, int mask) {
-  const Locked endpoint{qp};
-  TRY(verbs::check_modification(endpoint->type(), endpoint->state(), wanted, mask));
+  const Locked locked{qp};
+  return apply(qp.endpoint, wanted, mask);
+}
+
+Result<> Device::apply(transport::Endpoint& endpoint, const ibv_qp_attr& wanted, int mask) {
+  TRY(verbs::check_modification(endpoint.type(), endpoint.state(), wanted, mask));
+  if ((mask & IBV_QP_PKEY_INDEX) != 0) TRY(check_pkey_index(wanted.pkey_index));
   const verbs::Route route =
       (mask & IBV_QP_AV) != 0 ? TRY(route_of(wanted.ah_attr)) : verbs::Route{};
-  if ((mask & IBV_QP_ALT_PATH) != 0) TRY(route_of(wanted.alt_ah_attr));
+  const verbs::Route alternate =
+      (mask & IBV_QP_ALT_PATH) != 0 ? TRY(route_of(wanted.alt_ah_attr)) : verbs::Route{};
+  const bool loads_alternate = (mask & IBV_QP_ALT_PATH) != 0 && engine_.port().migrates_paths();
+  if (loads_alternate) TRY(check_pkey_index(wanted.alt_pkey_index));
   ibv_qp_attr effective = wanted;
   effective.ah_attr.grh.hop_limit = route.global.hop_limit;
   effective.dest_qp_num &= 0xff'ffff;  // Adapters drop the high bits.
-  endpoint->modify(effective, mask, route);
+  endpoint.modify(effective, mask, route, loads_alternate ? &alternate : nullptr);
   return {};
+}
+
+Result<> Device::check_pkey_index(unsigned index) {
+  const std::size_t size = engine_.port().pkeys().size();
+  if (index < size) return {};
+  return fail(EINVAL, "the P_Key index is {}, and the port's table has {} entries", index, size);
 }
 
 Result<verbs::Route> Device::route_of(const ibv_ah_attr& address) {
@@ -100,51 +116,24 @@ Result<verbs::Route> Device::route_of(const ibv_ah_attr& address) {
     return fail(EINVAL, "the address names port {}, and the device has only port 1",
                 address.port_num);
   }
-  if (address.is_global == 0) {
-    return fail_setup(EINVAL,
-                      "verbena0 is a RoCE device, so an address needs a GID (is_global); most "
-                      "tools take a GID index, such as -g 0 for the ibv_*_pingpong programs");
-  }
-  const auto source = engine_.interfaces().at(address.grh.sgid_index);
-  if (!source) return fail(ENODATA, "entry {} of the GID table is empty", address.grh.sgid_index);
-  const Gid destination = Gid::from_bytes(address.grh.dgid.raw);
-  if (destination.is_zero()) return fail(EINVAL, "the destination GID is zero");
-  // As on the kernel, the route decides a unicast hop limit: programs commonly ask for 1.
-  std::uint8_t hop_limit = address.grh.hop_limit;
-  if (!destination.is_multicast()) {
-    hop_limit = net::default_hop_limit;
-    if (destination.is_ipv4() != source->gid.is_ipv4()) {
-      return fail(EINVAL, "the source GID {} and the destination {} are of different IP versions",
-                  to_string(source->gid), to_string(destination));
-    }
-    if (!engine_.interfaces().is_local(destination)) {
-      hop_limit =
-          TRY(engine_.interfaces().route(destination, source->gid, source->device.index)).hop_limit;
-    }
-  }
-  return verbs::Route{.global = {.source = source->gid,
-                                 .destination = destination,
-                                 .flow_label = address.grh.flow_label,
-                                 .traffic_class = address.grh.traffic_class,
-                                 .hop_limit = hop_limit},
-                      .device = source->device.index,
-                      .service_level = address.sl};
+  return engine_.port().route_of(address);
 }
 
 std::shared_ptr<transport::Path> Device::path_to(const verbs::Route& route, Qpn destination,
                                                  unsigned lane) {
-  const Gid& gid = route.global.destination;
   const auto network = [&] {
     return engine_.udp_link() ? engine_.udp_link()->path(lane) : nullptr;
   };
-  if (gid.is_multicast()) {
+  const node::Member owner = engine_.node().owner_of(destination);
+  const Port::Reach reach = engine_.port().reach(route, owner);
+  if (reach == Port::Reach::group) {
     if (destination != multicast_qpn) return nullptr;
     return std::make_shared<MulticastPath>(engine_.node(), engine_.local_links(), lane, network());
   }
-  if (!engine_.interfaces().is_local(gid, gid.is_link_local() ? route.device : 0)) return network();
-  const node::Member owner = engine_.node().owner_of(destination);
+  if (reach == Port::Reach::network) return network();
   if (!owner) return nullptr;
   auto found = engine_.local_links().lane_to(owner, lane);
+  if (found && reach == Port::Reach::astray) return std::make_shared<BrokenPath>(std::move(*found));
   if (found) return std::move(*found);
   if (found.error().code != ECONNREFUSED) {
     trace::tell_user(fmt::format("cannot link to a local process: {}", found.error().why));
@@ -152,11 +141,14 @@ std::shared_ptr<transport::Path> Device::path_to(const verbs::Route& route, Qpn 
   return nullptr;
 }
 
-std::uint32_t Device::port_mtu() { return engine_.interfaces().active_mtu(); }
+std::uint32_t Device::port_mtu() { return engine_.port().mtu(); }
 
-Result<> Device::attach(Qp& qp, const Gid& group) {
+Pkey Device::pkey_at(std::uint16_t index) { return engine_.port().pkeys()[index]; }
+
+Result<> Device::attach(Qp& qp, const Gid& group, Lid lid) {
   if (qp.endpoint.type() != IBV_QPT_UD) return fail(EINVAL, "only a UD QP can receive multicast");
   if (!group.is_multicast()) return fail(EINVAL, "{} is not a multicast group", to_string(group));
+  TRY(engine_.port().check_group_lid(lid));
   return attachments_.attach(group, qp.endpoint.number());
 }
 
@@ -191,6 +183,12 @@ void Device::with_qp(Qpn number, Act act) {
     const std::lock_guard lock{qp->mutex};
     act(qp->endpoint);
   }
+}
+
+Result<> Device::modify(Qpn number, const ibv_qp_attr& wanted, int mask) {
+  Result<> result = fail(ENOENT, "this process has no QP {:#x}", raw(number));
+  with_qp(number, [&](transport::Endpoint& endpoint) { result = apply(endpoint, wanted, mask); });
+  return result;
 }
 
 void Device::resume(Qpn qp) {

@@ -4,7 +4,6 @@
 #include <memory>
 #include <vector>
 
-#include "engine/identity.h"
 #include "engine/multicast.h"
 #include "engine/qp_table.h"
 #include "engine/read_section.h"
@@ -52,8 +51,8 @@ class Device final : private transport::Host {
     Qp* current_ = nullptr;
   };
 
-  static Result<std::unique_ptr<Device>> create(Engine& engine);
-  Device(Engine& engine, Random random);
+  static Result<std::unique_ptr<Device>> create(Engine& engine, Guid guid);
+  Device(Engine& engine, Guid guid, Random random);
   ~Device();
 
   Guid guid() const { return guid_; }
@@ -68,12 +67,13 @@ class Device final : private transport::Host {
   /// When it returns, only the caller can reach the QP.
   void withdraw(Qp& qp);
   Result<> modify(Qp& qp, const ibv_qp_attr& wanted, int mask);
+  Result<> modify(Qpn number, const ibv_qp_attr& wanted, int mask);
   /// A number for an XRC SRQ that no other process on the node has.
   Result<std::uint32_t> reserve_number() { return qps_.reserve().map(raw<Qpn>); }
   void release_number(std::uint32_t number) { qps_.release(Qpn{number}); }
   Result<verbs::Route> route_of(const ibv_ah_attr& address);
 
-  Result<> attach(Qp& qp, const Gid& group);
+  Result<> attach(Qp& qp, const Gid& group, Lid lid);
   Result<> detach(Qp& qp, const Gid& group);
   bool is_attached(Qp& qp) { return !groups_of(qp).empty(); }
 
@@ -96,6 +96,10 @@ class Device final : private transport::Host {
   std::shared_ptr<transport::Path> path_to(const verbs::Route& route, Qpn destination,
                                            unsigned lane) override;
   std::uint32_t port_mtu() override;
+  Pkey pkey_at(std::uint16_t index) override;
+
+  Result<> apply(transport::Endpoint& endpoint, const ibv_qp_attr& wanted, int mask);
+  Result<> check_pkey_index(unsigned index);
 
   template <class Act>
   void with_qp(Qpn number, Act act);
@@ -103,7 +107,7 @@ class Device final : private transport::Host {
   void on_alarm(Time time);
 
   Engine& engine_;
-  Guid guid_ = node_guid();
+  Guid guid_;
   verbs::KeyTable keys_;
   QpTable qps_;
   Attachments attachments_;

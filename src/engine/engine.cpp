@@ -8,6 +8,7 @@
 #include "engine/connection_manager.h"
 #include "engine/control.h"
 #include "engine/keepalive.h"
+#include "engine/threads.h"
 #include "engine/udp_link.h"
 
 namespace verbena::engine {
@@ -16,19 +17,13 @@ namespace {
 Mutex starting;
 std::atomic<Engine*> running{nullptr};
 
-/// Start-up makes calls that are cancellation points, which the calls that trigger it are not.
-struct Uncancellable {
-  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous); }
-  ~Uncancellable() { pthread_setcancelstate(previous, nullptr); }
-  int previous = 0;
-};
-
 }  // namespace
 
 Engine::~Engine() = default;
 
 Result<Engine*> Engine::get() {
   if (Engine* engine = running.load(std::memory_order_acquire)) return engine;
+  // Start-up makes calls that are cancellation points, which the calls that trigger it are not.
   const Uncancellable uncancellable;
   static std::once_flag hooked;
   std::call_once(hooked, install_process_hooks);
@@ -45,14 +40,17 @@ Result<Engine*> Engine::get() {
 }
 
 Result<> Engine::start() {
-  node_ = TRY(node::Node::join());
+  const Identity identity = TRY(Identity::of_process());
+  node_ = TRY(node::Node::join(identity.node));
   interfaces_ =
       TRY(net::Interfaces::open(setting(Setting::network).value_or(""), &node_->gid_indexes()));
+  port_ = identity.host != nullptr ? open_infiniband_port(*this, *identity.host)
+                                   : open_roce_port(*this);
   reactor_ = TRY(Reactor::create());
   control_ = TRY(Control::create(*reactor_));
   progress_ = TRY(
       Progress::create(*reactor_, node::Doorbell::on(node_->noticeboard(node_->self().slot()))));
-  device_ = TRY(Device::create(*this));
+  device_ = TRY(Device::create(*this, identity.guid));
   local_links_ = std::make_unique<LocalLinks>(*node_, *reactor_, *progress_, *device_);
   if (interfaces_->network_enabled()) {
     udp_link_ = TRY(UdpLink::create(*this));
@@ -68,7 +66,9 @@ Result<> Engine::start() {
         device_->on_member_gone(member);
       }));
   TRY(reactor_->watch(node_->door_descriptor(), [this] { node_->serve(); }));
-  TRY(reactor_->watch(interfaces_->change_descriptor(), [this] { on_interfaces_changed(); }));
+  if (port_->follows_interfaces()) {
+    TRY(reactor_->watch(interfaces_->change_descriptor(), [this] { on_interfaces_changed(); }));
+  }
   return reactor_->start();
 }
 

@@ -3,7 +3,9 @@
 #include <memory>
 
 #include "engine/device.h"
+#include "engine/identity.h"
 #include "engine/local_links.h"
+#include "engine/port.h"
 #include "engine/progress.h"
 #include "engine/reactor.h"
 #include "net/interfaces.h"
@@ -25,6 +27,7 @@ class Engine {
 
   node::Node& node() { return *node_; }
   net::Interfaces& interfaces() { return *interfaces_; }
+  Port& port() { return *port_; }
   Reactor& reactor() { return *reactor_; }
   Progress& progress() { return *progress_; }
   LocalLinks& local_links() { return *local_links_; }
@@ -48,6 +51,7 @@ class Engine {
 
   std::unique_ptr<node::Node> node_;
   std::unique_ptr<net::Interfaces> interfaces_;
+  std::unique_ptr<Port> port_;
   std::unique_ptr<Reactor> reactor_;
   std::unique_ptr<Control> control_;
   std::unique_ptr<Progress> progress_;

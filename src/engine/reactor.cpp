@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/trace.h"
+#include "engine/threads.h"
 
 namespace verbena::engine {
 
@@ -19,22 +20,7 @@ Result<std::unique_ptr<Reactor>> Reactor::create() {
 }
 
 Result<> Reactor::start() {
-  sigset_t all;
-  sigfillset(&all);
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setsigmask_np(&attributes, &all);
-  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-  pthread_t thread;
-  const auto body = [](void* self) -> void* {
-    pthread_setname_np(pthread_self(), "verbena");
-    static_cast<Reactor*>(self)->run();
-    return nullptr;
-  };
-  errno = pthread_create(&thread, &attributes, body, this);
-  pthread_attr_destroy(&attributes);
-  if (errno != 0) return fail_errno("starting the background thread");
-  return {};
+  return start_thread("verbena", [this] { run(); });
 }
 
 Result<> Reactor::watch(int fd, Handler handler) { return add(fd, EPOLLIN, std::move(handler)); }

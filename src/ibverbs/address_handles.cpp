@@ -16,7 +16,7 @@ Result<ibv_ah*> create_ah(ibv_pd* pd, const ibv_ah_attr* attributes) {
 /// The address that answers a received datagram.
 Result<ibv_ah_attr> reply_address(ibv_context* context, std::uint8_t port, const ibv_wc* completion,
                                   const ibv_grh* grh) {
-  const net::Interfaces& interfaces = TRY(engine_of(context))->interfaces();
+  const engine::Port& own = TRY(engine_of(context))->port();
   TRY(not_null(completion));
   ibv_ah_attr reply{.dlid = completion->slid,
                     .sl = completion->sl,
@@ -27,13 +27,10 @@ Result<ibv_ah_attr> reply_address(ibv_context* context, std::uint8_t port, const
   TRY(not_null(grh));
   const auto came = wire::decode_grh(*reinterpret_cast<const wire::Grh*>(grh));
   if (!came) return fail(EPROTONOSUPPORT, "the GRH is neither an IPv4 nor an IPv6 header");
-  auto own = interfaces.find(came->destination);
-  if (came->destination.is_multicast()) own = TRY(interfaces.route(came->source)).source;
-  if (!own) return fail(EINVAL, "{} is not in the GID table", to_string(came->destination));
   reply.is_global = 1;
   reply.grh = {.dgid = std::bit_cast<ibv_gid>(came->source),
                .flow_label = came->flow_label,
-               .sgid_index = own->gid_index,
+               .sgid_index = TRY(own.reply_gid_index(*came)),
                .hop_limit = came->hop_limit,
                .traffic_class = came->traffic_class};
   return reply;

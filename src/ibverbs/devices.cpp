@@ -13,10 +13,10 @@ namespace {
 ibv_device& the_device() {
   static ibv_device device = [] {
     ibv_device made{.node_type = IBV_NODE_CA, .transport_type = IBV_TRANSPORT_IB};
-    fmt::format_to(made.name, "{}", engine::device_name);
-    fmt::format_to(made.dev_name, "{}", engine::device_name);
-    fmt::format_to(made.dev_path, "/sys/class/infiniband_verbs/{}", engine::device_name);
-    fmt::format_to(made.ibdev_path, "/sys/class/infiniband/{}", engine::device_name);
+    fmt::format_to(made.name, "{}", engine::device_name());
+    fmt::format_to(made.dev_name, "{}", engine::device_name());
+    fmt::format_to(made.dev_path, "/sys/class/infiniband_verbs/{}", engine::device_name());
+    fmt::format_to(made.ibdev_path, "/sys/class/infiniband/{}", engine::device_name());
     return made;
   }();
   return device;
@@ -57,6 +57,7 @@ extern "C" {
 
 ibv_device** ibv_get_device_list(int* count) {
   return with_pointer(__func__, [&]() -> Result<ibv_device**> {
+    TRY(engine::Identity::of_process());
     if (count != nullptr) *count = 1;
     return new ibv_device*[2]{&the_device(), nullptr};
   });
@@ -68,7 +69,10 @@ const char* ibv_get_device_name(ibv_device* device) {
   return device != nullptr ? device->name : nullptr;
 }
 
-__be64 ibv_get_device_guid(ibv_device* /*device*/) { return htobe64(raw(engine::node_guid())); }
+__be64 ibv_get_device_guid(ibv_device* /*device*/) {
+  const auto identity = engine::Identity::of_process();
+  return identity ? htobe64(raw(identity->guid)) : 0;
+}
 
 int ibv_get_device_index(ibv_device* /*device*/) { return engine::device_index; }
 

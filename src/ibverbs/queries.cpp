@@ -13,9 +13,9 @@ namespace {
 
 namespace limits = verbs::limits;
 
-Result<engine::Engine*> engine_at_port(ibv_context* context, unsigned port) {
+Result<const engine::Port*> port_at(ibv_context* context, unsigned port) {
   if (port != limits::port) return fail(EINVAL, "the device has only port 1, not {}", port);
-  return engine_of(context);
+  return &TRY(engine_of(context))->port();
 }
 
 /// A caller built against other headers has a shorter or a longer struct.
@@ -38,6 +38,7 @@ ibv_device_attr_ex device_attributes(engine::Engine& engine) {
                                 IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |
                                 IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_XRC | IBV_DEVICE_MEM_WINDOW |
                                 IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+  if (engine.port().migrates_paths()) attributes.device_cap_flags |= IBV_DEVICE_AUTO_PATH_MIG;
   attributes.max_qp = attributes.max_cq = attributes.max_srq = limits::queue_pairs;
   attributes.max_qp_wr = attributes.max_srq_wr = limits::work_requests;
   attributes.max_sge = attributes.max_sge_rd = attributes.max_srq_sge = limits::scatter_entries;
@@ -51,7 +52,7 @@ ibv_device_attr_ex device_attributes(engine::Engine& engine) {
   attributes.max_mcast_qp_attach = limits::multicast_groups;
   attributes.max_total_mcast_qp_attach = limits::multicast_groups * limits::multicast_groups;
   attributes.max_ah = INT_MAX;
-  attributes.max_pkeys = 1;
+  attributes.max_pkeys = engine.port().pkeys().size();
   attributes.local_ca_ack_delay = 15;
   attributes.phys_port_cnt = extended.phys_port_cnt_ex = 1;
   extended.device_cap_flags_ex = attributes.device_cap_flags;
@@ -71,25 +72,9 @@ ibv_device_attr_ex device_attributes(engine::Engine& engine) {
 }
 
 Result<> query_port(ibv_context* context, std::uint8_t port, void* out, std::size_t size) {
-  const net::Interfaces& interfaces = TRY(engine_at_port(context, port))->interfaces();
+  const ibv_port_attr attributes = TRY(port_at(context, port))->attributes();
   TRY(not_null(out));
-  constexpr std::uint8_t four_lanes = 2, edr_speed = 32, link_up = 5, link_disabled = 3;
-  const bool active = interfaces.port_active();
-  copy_out(ibv_port_attr{.state = active ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
-                         .max_mtu = IBV_MTU_4096,
-                         .active_mtu =
-                             static_cast<ibv_mtu>(std::countr_zero(interfaces.active_mtu() / 128)),
-                         .gid_tbl_len = net::gid_table_size,
-                         .port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS,
-                         .max_msg_sz = limits::message_bytes,
-                         .pkey_tbl_len = 1,
-                         .max_vl_num = 1,
-                         .active_width = four_lanes,
-                         .active_speed = edr_speed,
-                         .phys_state = active ? link_up : link_disabled,
-                         .link_layer = IBV_LINK_LAYER_ETHERNET,
-                         .flags = IBV_QPF_GRH_REQUIRED},
-           out, size);
+  copy_out(attributes, out, size);
   return {};
 }
 
@@ -108,20 +93,19 @@ int query_device_extended(ibv_context* context, const ibv_query_device_ex_input*
   });
 }
 
-ibv_gid_entry gid_entry(const net::LocalAddress& address) {
-  return {.gid = std::bit_cast<ibv_gid>(address.gid),
-          .gid_index = address.gid_index,
-          .port_num = limits::port,
-          .gid_type = IBV_GID_TYPE_ROCE_V2,
-          .ndev_ifindex = static_cast<std::uint32_t>(address.device.index)};
-}
-
 /// Empty for a free entry.
 Result<std::optional<ibv_gid_entry>> gid_at(ibv_context* context, unsigned port, unsigned index) {
-  const net::Interfaces& interfaces = TRY(engine_at_port(context, port))->interfaces();
-  if (index >= net::gid_table_size) return fail(EINVAL, "the GID table has no entry {}", index);
-  const auto address = interfaces.at(index);
-  return address ? std::optional{gid_entry(*address)} : std::nullopt;
+  const engine::Port& own = *TRY(port_at(context, port));
+  if (index >= own.gid_table_size()) return fail(EINVAL, "the GID table has no entry {}", index);
+  return own.gid_at(index);
+}
+
+std::vector<ibv_gid_entry> gid_table(const engine::Port& port) {
+  std::vector<ibv_gid_entry> entries;
+  for (unsigned index = 0; index < port.gid_table_size(); ++index) {
+    if (const auto entry = port.gid_at(index)) entries.push_back(*entry);
+  }
+  return entries;
 }
 
 Result<> check_gid_query(const void* out, std::uint32_t flags, std::size_t entry_size) {
@@ -172,13 +156,13 @@ ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* out, std::size
                              std::uint32_t flags, std::size_t size) {
   const auto fill = [&]() -> Result<ssize_t> {
     TRY(check_gid_query(out, flags, size));
-    const auto addresses = TRY(engine_of(context))->interfaces().addresses();
+    const auto addresses = gid_table(TRY(engine_of(context))->port());
     if (addresses.size() > capacity) {
       return fail(EINVAL, "the table has {} entries, and room was given for {}", addresses.size(),
                   capacity);
     }
     for (auto* next = reinterpret_cast<char*>(out); const auto& address : addresses) {
-      copy_out(gid_entry(address), std::exchange(next, next + size), size);
+      copy_out(address, std::exchange(next, next + size), size);
     }
     return std::ssize(addresses);
   };
@@ -189,25 +173,28 @@ ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* out, std::size
 int ibv_query_gid_type(ibv_context* context, std::uint8_t port, unsigned index, int* type) {
   return with_errno(__func__, [&]() -> Result<> {
     constexpr int roce_v2 = 1;
-    *type = TRY(gid_at(context, port, index)) ? roce_v2 : 0;
+    const auto entry = TRY(gid_at(context, port, index));
+    *type = entry && entry->gid_type == IBV_GID_TYPE_ROCE_V2 ? roce_v2 : 0;
     return {};
   });
 }
 
 int ibv_query_pkey(ibv_context* context, std::uint8_t port, int index, __be16* pkey) {
   return with_errno(__func__, [&]() -> Result<> {
-    TRY(engine_at_port(context, port));
+    const std::span<const Pkey> table = TRY(port_at(context, port))->pkeys();
     TRY(not_null(pkey));
-    if (index != 0) return fail(ENOENT, "the P_Key table has no entry {}", index);
-    *pkey = htobe16(raw(default_pkey));
+    if (index < 0 || index >= std::ssize(table))
+      return fail(ENOENT, "the P_Key table has no entry {}", index);
+    *pkey = htobe16(raw(table[index]));
     return {};
   });
 }
 
 int ibv_get_pkey_index(ibv_context* context, std::uint8_t port, __be16 pkey) {
   return with_errno(__func__, [&]() -> Result<int> {
-    TRY(engine_at_port(context, port));
-    if (be16toh(pkey) == raw(default_pkey)) return 0;
+    const std::span<const Pkey> table = TRY(port_at(context, port))->pkeys();
+    const auto found = std::ranges::find(table, Pkey{be16toh(pkey)});
+    if (found != table.end()) return found - table.begin();
     return fail(ENOENT, "P_Key {:#x} is not in the table", be16toh(pkey));
   });
 }

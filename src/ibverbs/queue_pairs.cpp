@@ -53,10 +53,10 @@ int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attributes, int mask, ibv_qp_init_attr
   });
 }
 
-int ibv_attach_mcast(ibv_qp* qp, const ibv_gid* group, std::uint16_t /*lid*/) {
+int ibv_attach_mcast(ibv_qp* qp, const ibv_gid* group, std::uint16_t lid) {
   return with_error_number(__func__, [&]() -> Result<> {
     TRY(not_null(group));
-    return TRY(engine_of(qp))->device().attach(ours(qp).shared, Gid::from_bytes(group));
+    return TRY(engine_of(qp))->device().attach(ours(qp).shared, Gid::from_bytes(group), Lid{lid});
   });
 }
 

@@ -44,6 +44,8 @@ using Members = boost::container::small_vector<Member, 8>;
 /// Memory that every member can read and write, one for each slot. Zeroed when a member joins.
 struct alignas(64) Noticeboard {
   std::uint8_t bytes[128];
+  /// Which port of a simulated subnet the member is.
+  std::uint8_t nameplate[128];
 };
 
 }  // namespace verbena::node

@@ -17,9 +17,7 @@ constexpr Duration address_info_patience = 2s;
 /// RAI_ROUTEONLY, which the stock library honours but does not publish.
 constexpr int route_only_flag = 0x0100'0000;
 
-bool is_on_subnet(const Id& id) {
-  return id.process.uses_kernel && id.device && id.device->is_infiniband(id.port_num);
-}
+bool is_on_subnet(const Id& id) { return id.device && id.device->is_infiniband(id.port_num); }
 
 std::optional<cma::SocketAddress> parsed(const sockaddr* address, socklen_t size) {
   if (address == nullptr || size_of(*address) == 0 || size < size_of(*address)) return std::nullopt;
@@ -94,7 +92,8 @@ AddressInfo twin_by_gid(const rdma_addrinfo& info, const wire::PathRecord& path,
 }  // namespace
 
 std::optional<sa::PathKey> path_key_of(const Id& id) {
-  if (!is_on_subnet(id)) return std::nullopt;
+  // The software device asks the daemon itself.
+  if (!id.process.uses_kernel || !is_on_subnet(id)) return std::nullopt;
   const rdma_addr& ends = id.route.addr;
   const auto source = parsed(&ends.src_addr, sizeof ends.src_storage);
   const auto destination = parsed(&ends.dst_addr, sizeof ends.dst_storage);

@@ -1,5 +1,6 @@
 #include "transport/circuit.h"
 
+#include "base/trace.h"
 #include "verbs/transitions.h"
 
 namespace verbena::transport {
@@ -32,6 +33,25 @@ void Circuit::disconnect(bool peer_died) {
   path_ = nullptr;
   lossless_ = blocked_ = false;
   peer_died_ = peer_died;
+}
+
+void Circuit::read_attributes() {
+  pkey_ = host.pkey_at(qp.attributes().pkey_index);
+  const bool awaits_migration =
+      has_alternate() && qp.attributes().path_mig_state != IBV_MIG_MIGRATED;
+  migrated_ = route_.is_infiniband() && !awaits_migration;
+}
+
+void Circuit::load_alternate(const verbs::Route* route) {
+  alternate_ = route != nullptr ? std::make_unique<verbs::Route>(*route) : nullptr;
+}
+
+void Circuit::migrate() {
+  VERBENA_TRACE(trace::Topic::path, "QP {:#x}: migrating from LID {} to LID {}", raw(qp.number()),
+                raw(route_.destination_lid), raw(alternate_->destination_lid));
+  qp.migrate();
+  aim_at(*std::exchange(alternate_, nullptr), destination_);
+  read_attributes();
 }
 
 bool Circuit::is_from_peer(const Packet& packet) const {

@@ -27,6 +27,18 @@ class Circuit {
   void aim_at(const verbs::Route& route, Qpn destination);
   /// Lets go of the path. If `peer_died`, waiting for an answer is pointless.
   void disconnect(bool peer_died);
+  /// After the QP's attributes have changed: reads what they put in each packet.
+  void read_attributes();
+  Pkey pkey() const { return pkey_; }
+
+  /// Null forgets it.
+  void load_alternate(const verbs::Route* route);
+  bool has_alternate() const { return alternate_ != nullptr; }
+  bool is_armed() const {
+    return has_alternate() && qp.attributes().path_mig_state == IBV_MIG_ARMED;
+  }
+  /// Takes the alternate route, and so tells the peer with each packet to do the same.
+  void migrate();
 
   const verbs::Route& route() const { return route_; }
   Path* path() const { return path_.get(); }
@@ -58,6 +70,8 @@ class Circuit {
     headers.bth.opcode = wire::opcode(service(), operation);
     headers.bth.dest_qp = destination_;
     headers.bth.psn = psn;
+    headers.bth.pkey = pkey_;
+    headers.bth.migrated = migrated_;
     unflushed_ = true;
     blocked_ = !path_->send(route_, qp.number(), headers, payload);
     return !blocked_;
@@ -76,8 +90,11 @@ class Circuit {
 
  private:
   std::shared_ptr<Path> path_;
+  std::unique_ptr<verbs::Route> alternate_;
   verbs::Route route_;
   Qpn destination_{};
+  Pkey pkey_ = default_pkey;
+  bool migrated_ = false;
   std::uint8_t segment_shift_ = 0;
   bool lossless_ = false;
   bool peer_died_ = false;

@@ -1,5 +1,8 @@
 #include "transport/endpoint.h"
 
+#include "base/trace.h"
+#include "wire/subnet.h"
+
 namespace verbena::transport {
 
 ibv_qp_attr Endpoint::query() {
@@ -11,17 +14,21 @@ ibv_qp_attr Endpoint::query() {
   return attributes;
 }
 
-void Endpoint::modify(const ibv_qp_attr& wanted, int mask, const verbs::Route& route) {
+void Endpoint::modify(const ibv_qp_attr& wanted, int mask, const verbs::Route& route,
+                      const verbs::Route* alternate) {
   verbs::QueuePair& qp = circuit_.qp;
   const ibv_qp_state previous = state();
   const ibv_qp_state next = (mask & IBV_QP_STATE) != 0 ? wanted.qp_state : previous;
   circuit_.revoke_grants();
   if (next == IBV_QPS_RESET) hang_up();
   if (next == IBV_QPS_ERR) stop_responding();
+  const bool was_armed = circuit_.is_armed();
   qp.modify(wanted, mask);
 
   const ibv_qp_attr& attributes = qp.attributes();
   if ((mask & IBV_QP_AV) != 0) circuit_.aim_at(route, Qpn{attributes.dest_qp_num});
+  if (alternate != nullptr || next == IBV_QPS_RESET) circuit_.load_alternate(alternate);
+  circuit_.read_attributes();
   if (next == IBV_QPS_RESET || next == IBV_QPS_RTR) {
     receiver_.start(Psn{attributes.rq_psn});
     heard_from_peer_ = false;
@@ -36,7 +43,36 @@ void Endpoint::modify(const ibv_qp_attr& wanted, int mask, const verbs::Route& r
     owes_drained_event_ = next == IBV_QPS_SQD && (mask & IBV_QP_EN_SQD_ASYNC_NOTIFY) != 0 &&
                           wanted.en_sqd_async_notify != 0;
   }
+  if (was_armed && circuit_.has_alternate() && attributes.path_mig_state == IBV_MIG_MIGRATED) {
+    migrate();
+    // Otherwise the peer of an idle QP would not hear of it.
+    if (type() == IBV_QPT_RC) probe();
+  }
   advance();
+}
+
+void Endpoint::migrate() {
+  const bool was_lossless = circuit_.is_lossless();
+  circuit_.migrate();
+  requester_.on_migration(circuit_, was_lossless);
+}
+
+// A peer clears its packets' MigReq bit once it has an alternate path too, and sets it to migrate.
+void Endpoint::follow_peer(bool migrated) {
+  if (migrated && circuit_.is_armed()) {
+    migrate();
+  } else if (!migrated && circuit_.qp.attributes().path_mig_state == IBV_MIG_REARM) {
+    circuit_.qp.arm();
+  }
+}
+
+bool Endpoint::is_in_partition(const wire::Bth& bth) const {
+  if (wire::may_communicate(bth.pkey, circuit_.pkey())) [[likely]]
+    return true;
+  VERBENA_TRACE(trace::Topic::completion,
+                "QP {:#x}: dropped a packet: its P_Key {:#x} does not match the QP's {:#x}",
+                raw(number()), raw(bth.pkey), raw(circuit_.pkey()));
+  return false;
 }
 
 // A lossless requester runs no timer, so it has to be told that its answer will never come.
@@ -58,8 +94,11 @@ bool Endpoint::receive(const Packet& packet) {
   if (!circuit_.qp.can_receive() || wire::service_of(headers.bth.opcode) != circuit_.service()) {
     return false;
   }
+  if (!is_in_partition(headers.bth)) return false;
   if (type() != IBV_QPT_UD) {
     if (!circuit_.is_from_peer(packet)) return false;
+    if (circuit_.has_alternate()) [[unlikely]]
+      follow_peer(headers.bth.migrated);
     silent_rounds_ = 0;
     if (!std::exchange(heard_from_peer_, true) && state() == IBV_QPS_RTR) {
       circuit_.qp.report(IBV_EVENT_COMM_EST);
@@ -101,6 +140,7 @@ void Endpoint::resume() {
 
 void Endpoint::on_timer(Time now) {
   wake_at_ = never;
+  if (circuit_.is_armed() && !circuit_.peer_died() && requester_.is_out_of_retries(now)) migrate();
   requester_.on_timer(circuit_, now);
   advance();
 }

@@ -20,8 +20,10 @@ class Endpoint {
   ibv_qp_attr query();
   bool signals_all() { return circuit_.qp.sends().signals_all(); }
 
-  /// Applies a modification that `check_modification` has passed. `route` is for IBV_QP_AV.
-  void modify(const ibv_qp_attr& wanted, int mask, const verbs::Route& route);
+  /// Applies a modification that `check_modification` has passed. `route` is for IBV_QP_AV, and
+  /// `alternate` for IBV_QP_ALT_PATH on a port that migrates paths.
+  void modify(const ibv_qp_attr& wanted, int mask, const verbs::Route& route,
+              const verbs::Route* alternate = nullptr);
 
   /// Queues a request, which `advance` then sends.
   Result<> post_send(const ibv_send_wr& request) { return circuit_.qp.post_send(request); }
@@ -55,6 +57,9 @@ class Endpoint {
   bool is_linked_to(std::uint64_t peer) const;
   void stop_responding();
   void hang_up();
+  bool is_in_partition(const wire::Bth& bth) const;
+  void follow_peer(bool migrated);
+  void migrate();
 
   Circuit circuit_;
   Requester requester_;

@@ -18,6 +18,7 @@ class Host {
                                         unsigned lane) = 0;
   /// The longest datagram.
   virtual std::uint32_t port_mtu() = 0;
+  virtual Pkey pkey_at(std::uint16_t /*index*/) { return default_pkey; }
 
  protected:
   ~Host() = default;

@@ -19,6 +19,9 @@ class Requester {
   /// A lossless path has dropped packets after all, so silence may now be for good.
   void on_bounce() { troubled_ = true; }
   void on_timer(Circuit& circuit, Time now);
+  bool is_out_of_retries(Time now) const { return now >= give_up_at_; }
+  /// The new path gets all the retries again, and whatever the old one may have lost.
+  void on_migration(Circuit& circuit, bool was_lossless);
 
   Time deadline() const { return deadline_; }
   Psn last_acknowledged() const { return unacknowledged_.previous(); }

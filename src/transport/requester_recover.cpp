@@ -227,13 +227,22 @@ void Requester::on_timer(Circuit& circuit, Time now) {
   rewind(circuit);
 }
 
+void Requester::on_migration(Circuit& circuit, bool was_lossless) {
+  if (was_lossless && !troubled_) return;
+  deadline_ = give_up_at_ = never;
+  recovering_ = waiting_for_receiver_ = false;
+  rewind(circuit);
+}
+
 void Requester::give_up(Circuit& circuit) {
-  VERBENA_TRACE(trace::Topic::completion, "QP {:#x}: retries exceeded: QP {:#x} at {} {}",
-                raw(circuit.qp.number()), raw(circuit.destination()),
-                to_string(circuit.route().global.destination),
-                circuit.peer_died() ? "belonged to a process that has ended"
-                                    : "does not answer; it is gone, is not in RTR or RTS, or was "
-                                      "given another QP number, GID or PSN than ours");
+  VERBENA_TRACE(
+      trace::Topic::completion, "QP {:#x}: retries exceeded: QP {:#x} at {} {}",
+      raw(circuit.qp.number()), raw(circuit.destination()),
+      circuit.route().is_infiniband() ? fmt::format("LID {}", raw(circuit.route().destination_lid))
+                                      : to_string(circuit.route().global.destination),
+      circuit.peer_died() ? "belonged to a process that has ended"
+                          : "does not answer; it is gone, is not in RTR or RTS, or was "
+                            "given another QP number, address, partition or PSN than ours");
   fail(circuit, IBV_WC_RETRY_EXC_ERR);
 }
 

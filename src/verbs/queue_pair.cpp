@@ -53,6 +53,14 @@ void QueuePair::modify(const ibv_qp_attr& wanted, int mask) {
   if ((mask & IBV_QP_STATE) != 0) enter(wanted.qp_state);
 }
 
+void QueuePair::migrate() {
+  attributes_.ah_attr = attributes_.alt_ah_attr;
+  attributes_.pkey_index = attributes_.alt_pkey_index;
+  attributes_.timeout = attributes_.alt_timeout;
+  attributes_.path_mig_state = IBV_MIG_MIGRATED;
+  report(IBV_EVENT_PATH_MIG);
+}
+
 void QueuePair::enter(ibv_qp_state state) {
   const ibv_qp_state previous = std::exchange(attributes_.qp_state, state);
   if (state == IBV_QPS_RESET) {

@@ -38,6 +38,9 @@ class QueuePair {
 
   /// Applies a modification that `check_modification` has passed.
   void modify(const ibv_qp_attr& wanted, int mask);
+  void arm() { attributes_.path_mig_state = IBV_MIG_ARMED; }
+  /// The alternate path becomes the primary one.
+  void migrate();
   /// Flushes what the new state flushes.
   void enter(ibv_qp_state state);
   void report(ibv_event_type event) { observer_.on_event(event); }

@@ -51,6 +51,15 @@ ibv_wc completion_for(const wire::Headers& headers, ibv_wc_opcode opcode, std::u
   return completion;
 }
 
+wire::Grh grh_of(const Route& route, std::size_t transport_size) {
+  if (!route.is_infiniband()) return wire::encode_grh(route.global, transport_size);
+  constexpr std::uint8_t base_transport_header = 0x1b;
+  wire::Ipv6 header = wire::ipv6_header(route.global, transport_size);
+  header.payload_length = transport_size;
+  header.next_header = base_transport_header;
+  return wire::encode(header);
+}
+
 }  // namespace
 
 Verdict Responder::admit(QueuePair& qp, const wire::Headers& headers) {
@@ -231,7 +240,7 @@ Verdict Responder::datagram(QueuePair& qp, const wire::Headers& headers, Bytes p
     const std::size_t size = wire::header_size(headers.bth.opcode) + payload.size() +
                              wire::padding_for(payload.size()) + wire::icrc_size;
     received_ = 0;
-    verdict = scatter(qp, *work, wire::encode_grh(from.global, size));
+    verdict = scatter(qp, *work, grh_of(from, size));
   }
   if (verdict != Verdict::done) return verdict;
 
@@ -239,6 +248,7 @@ Verdict Responder::datagram(QueuePair& qp, const wire::Headers& headers, Bytes p
   completion.src_qp = raw(headers.deth.source_qp);
   completion.slid = raw(from.source_lid);
   completion.sl = reported_service_level(from);
+  completion.dlid_path_bits = from.path_bits;
   if (from.has_grh) completion.wc_flags |= IBV_WC_GRH;
   qp.complete_receive(completion, headers.bth.solicited);
   return Verdict::done;

@@ -13,6 +13,10 @@ struct Route {
   std::uint8_t service_level = 0;
   /// Always so on RoCE.
   bool has_grh = true;
+  /// The low bits of the destination LID, which a datagram's completion reports.
+  std::uint8_t path_bits = 0;
+
+  bool is_infiniband() const { return source_lid != Lid{}; }
 };
 
 }  // namespace verbena::verbs

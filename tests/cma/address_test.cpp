@@ -170,7 +170,7 @@ TEST_F(Resolves, AProgramMaySetAPrimaryAndAnAlternatePath) {
     wire::encode_at(path, reinterpret_cast<std::uint8_t*>(&data.path));
   }
   const auto set_paths = [&](Bytes value) {
-    return error_of(agent.set_option(id, RDMA_OPTION_IB, RDMA_OPTION_IB_PATH, value));
+    return error_of(agent.set_option(id, RDMA_OPTION_IB, RDMA_OPTION_IB_PATH, value, now));
   };
   EXPECT_EQ(set_paths(bytes_of(paths[0])), EINVAL);
   EXPECT_EQ(set_paths(bytes_of(paths).first(100)), EINVAL);

@@ -146,7 +146,7 @@ class AgentTest : public testing::Test {
 
   template <class T>
   int set(Id& id, int option, T value) {
-    return error_of(agent.set_option(id, RDMA_OPTION_ID, option, bytes_of(value)));
+    return error_of(agent.set_option(id, RDMA_OPTION_ID, option, bytes_of(value), now));
   }
 
   Id& listen(const SocketAddress& local, int backlog = 0, rdma_port_space space = RDMA_PS_TCP) {
