@@ -11,6 +11,7 @@
 
 namespace verbena::acm {
 
+/// Views into one line.
 using Words = std::span<const std::string_view>;
 
 /// Gets "FILE:LINE: what is wrong".

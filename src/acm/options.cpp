@@ -111,8 +111,9 @@ Result<Options> read_options(const std::string& file, const Complain& complain) 
     if (same_word(words[0], "provider")) return assign_provider(options, words);
     for (const auto& [name, set] : setters) {
       if (!same_word(name, words[0])) continue;
-      if (words.size() != 2) return fail(EINVAL, "{} takes one value", name);
-      const Result<void> done = set(words[1]);
+      if (words.size() == 1) return fail(EINVAL, "{} takes one value", name);
+      // The rest of the line, since a file's name may have blanks.
+      const Result<void> done = set({words[1].begin(), words.back().end()});
       return done ? done : fail(EINVAL, "{}: {}", name, done.error().why);
     }
     return fail(EINVAL, "'{}' is not an option of verbena acm", words[0]);

@@ -66,7 +66,7 @@ Result<std::vector<sa::Paths>> read_routes(const std::string& file, const wire::
   }
 
   std::vector<sa::Paths> routes;
-  std::ranges::stable_sort(records, {}, &wire::PathRecord::dlid);
+  std::ranges::sort(records, {}, &wire::PathRecord::dlid);
   for (wire::PathRecord& path : records) {
     const auto owner = owners.find(path.dlid);
     if (owner == owners.end()) {

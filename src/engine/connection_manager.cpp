@@ -89,10 +89,7 @@ void ConnectionManager::on_host_unreachable(const mad::Address& host) {
 void ConnectionManager::on_interfaces_changed(const net::Changes& changes) {
   const Turn turn{*this};
   for (const int device : changes.readdressed) agent_.device_changed(device);
-  for (const net::LocalAddress& address : changes.removed) {
-    if (!engine_.interfaces().device(address.device.index))
-      agent_.device_removed(address.device.index, now());
-  }
+  for (const int device : changes.deleted) agent_.device_removed(device, now());
 }
 
 }  // namespace verbena::engine

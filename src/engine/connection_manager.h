@@ -6,6 +6,7 @@
 
 #include "engine/connection_router.h"
 #include "engine/reactor.h"
+#include "net/interfaces.h"
 
 namespace verbena::engine {
 

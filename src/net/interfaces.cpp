@@ -160,6 +160,8 @@ Result<Changes> Interfaces::refresh() {
     const Device* before = table_->device(device.index);
     if (before && before->mac != device.mac) changes.readdressed.push_back(device.index);
   }
+  for (const Device& device : table_->devices)
+    if (!fresh->device(device.index)) changes.deleted.push_back(device.index);
   if (fresh->port_active != table_->port_active) changes.port_active = fresh->port_active;
   const std::lock_guard lock{mutex_};
   table_.swap(fresh);

@@ -54,7 +54,8 @@ struct Route {
 struct Changes {
   std::vector<LocalAddress> added, removed;  ///< Either one means IBV_EVENT_GID_CHANGE.
   std::vector<int> readdressed;              ///< Devices with a new MAC: RDMA_CM_EVENT_ADDR_CHANGE.
-  std::optional<bool> port_active;           ///< IBV_EVENT_PORT_ACTIVE or IBV_EVENT_PORT_ERR.
+  std::vector<int> deleted;         ///< Devices that are gone: RDMA_CM_EVENT_DEVICE_REMOVAL.
+  std::optional<bool> port_active;  ///< IBV_EVENT_PORT_ACTIVE or IBV_EVENT_PORT_ERR.
 };
 
 /// Lives in a node's shared memory, zeroed at first, and gives each address the same GID index in

@@ -46,7 +46,7 @@ class SharedMap {
     for (unsigned steps = 0; number - 1 < capacity_ && found < out.size() && steps < longest_walk;
          ++steps) {
       const Slot& slot = slots_[number - 1];
-      if (same(slot.key, key)) out[found++] = slot.value;
+      if (slot.key == key) out[found++] = slot.value;
       number = load(slot.next);
     }
     return found;
@@ -73,7 +73,7 @@ class SharedMap {
     for (std::uint32_t* link = &bucket(key); *link != 0;) {
       const std::uint32_t number = *link;
       Slot& slot = slots_[number - 1];
-      if (!same(slot.key, key)) {
+      if (slot.key != key) {
         link = &slot.next;
         continue;
       }
@@ -91,7 +91,6 @@ class SharedMap {
  private:
   static constexpr unsigned longest_walk = 256;
 
-  static bool same(const Key& a, const Key& b) { return std::memcmp(&a, &b, sizeof a) == 0; }
   static std::uint32_t load(const std::uint32_t& word) {
     return __atomic_load_n(&word, __ATOMIC_RELAXED);
   }

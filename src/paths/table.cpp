@@ -195,10 +195,10 @@ bool TableWriter::make_room(const Map& map, std::size_t& backed_until) {
 void TableWriter::publish(const sa::PathKey& key, const sa::Paths& paths) {
   const Change change{*this};
   paths_.erase(key);
-  for (auto path = paths.rbegin(); path != paths.rend(); ++path) {
+  for (std::size_t index = paths.size(); index-- > 0;) {
     if (!make_room(paths_, paths_backed_until_)) return paths_.erase(key);
     PathTail tail;
-    std::memcpy(&tail, &wire::encode(*path)[path_tail_offset], sizeof tail);
+    std::memcpy(&tail, &wire::encode(paths[index])[path_tail_offset], sizeof tail);
     paths_.push_front(key, tail);
   }
 }

@@ -48,6 +48,7 @@ class Table {
   struct Header;
   struct IpPair {
     Gid source, destination;
+    bool operator==(const IpPair&) const = default;
   };
   /// The part of a PathRecord that its key does not hold, as on the wire.
   using PathTail = std::array<std::uint8_t, 20>;

@@ -25,7 +25,9 @@ class Prefetcher : public std::enable_shared_from_this<Prefetcher> {
       if (!table && table.error().code == ECANCELED) return done_(Failure{table.error()}, time);
       if (!table || table->may_be_cut || asked != database_.generation()) return find_top_lid(time);
       std::vector<wire::PathRecord> records = table->list;
-      std::ranges::stable_sort(records, {}, &wire::PathRecord::dgid);
+      std::ranges::sort(records, {}, [](const wire::PathRecord& path) {
+        return std::tuple{path.dgid, path.preference, path.dlid};
+      });
       store(records, time);
       done_(stored_, time);
     };

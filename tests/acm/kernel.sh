@@ -1,7 +1,7 @@
 #!/bin/bash
 # Cached paths meet the real kernel: a guest with rxe runs the simulated subnet and the daemon.
 # usage: kernel.sh --boot BUILD_FOLDER
-# shellcheck disable=SC2317
+# shellcheck disable=SC2119,SC2317
 if [[ ${1:-} == --boot ]]; then
   self=$(realpath "$0") build=$(realpath "$2")
   # shellcheck disable=SC2016

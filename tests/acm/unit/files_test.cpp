@@ -82,6 +82,11 @@ TEST_F(Files, ProvidersAreAssignedBySubnet) {
   EXPECT_EQ(options->default_provider, "b");
 }
 
+TEST_F(Files, AFileNameMayHaveBlanks) {
+  EXPECT_EQ(read_options(scratch.write("o", "log_file /my logs/acm # why"), complain)->log_file,
+            "/my logs/acm");
+}
+
 TEST_F(Files, WhatIsNotTextIsRefusedWhole) {
   using namespace std::string_literals;
   EXPECT_EQ(read_options(scratch.write("o", "\xff\xfet\0i\0"s), complain).error().code, EILSEQ);
