@@ -6,6 +6,7 @@
 
 #include <deque>
 
+#include "sa/answers.h"
 #include "sa/groups.h"
 #include "sa/path_database.h"
 #include "sa/subnet_watch.h"
@@ -55,7 +56,10 @@ class FakeSa final : public mad::Link {
     switch (static_cast<wire::SaAttribute>(header.attribute)) {
       case class_port_info: return found(header, std::vector{wire::ClassPortInfo{has_qos}});
       case switch_info_record: return found(header, std::vector{wire::SwitchInfoRecord{top_lid()}});
-      case path_record: return found(header, paths_for(wire::decode_at<wire::PathRecord>(data)));
+      case path_record: {
+        auto whole = found(header, paths_for(wire::decode_at<wire::PathRecord>(data)));
+        return cuts_tables ? cut(whole) : whole;
+      }
       case inform_info: return subscribe(header, wire::decode_at<wire::InformInfo>(data));
       case mc_member_record:
         return join_or_leave(header, wire::decode_at<wire::McMemberRecord>(data));
@@ -89,28 +93,6 @@ class FakeSa final : public mad::Link {
     unsigned top = 0;
     for (const auto& [gid, base] : lids) top = std::max(top, base + (1 << lmc_) - 1);
     return Lid(top);
-  }
-
-  template <class Record>
-  std::vector<std::uint8_t> respond(wire::MadHeader header, std::uint16_t status,
-                                    const std::vector<Record>& records) {
-    constexpr std::size_t stride = (wire::size_of<Record> + 7) / 8 * 8;
-    const bool is_table = header.method == wire::Method::get_table;
-    header.method = response_to(header.method);
-    header.status = status;
-    std::vector<std::uint8_t> bytes(wire::sa_data_offset + records.size() * stride);
-    encode_at(wire::SaHeader{stride / 8}, encode_at(header, bytes.data()));
-    for (std::size_t i = 0; i < records.size(); ++i)
-      encode_at(records[i], &bytes[wire::sa_data_offset + i * stride]);
-    if (!is_table || (cuts_tables && bytes.size() > wire::mad_size)) bytes.resize(wire::mad_size);
-    return bytes;
-  }
-
-  template <class Record>
-  std::vector<std::uint8_t> found(const wire::MadHeader& header,
-                                  const std::vector<Record>& records) {
-    const bool is_error = records.empty() && header.method == wire::Method::get;
-    return respond(header, is_error ? raw(wire::SaStatus::no_records) << 8 : 0, records);
   }
 
   std::vector<wire::PathRecord> paths_for(const wire::PathRecord& query) const {

@@ -2,7 +2,8 @@
 verbena_sources(sources)
 add_executable(sim_test ${sources})
 set_target_properties(sim_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-target_link_libraries(sim_test PRIVATE verbena_cma)
+target_link_libraries(sim_test PRIVATE verbena_cma verbena_sa verbena_transport)
 
-add_test(NAME sim COMMAND sim_test --seeds 20000)
-set_tests_properties(sim PROPERTIES TIMEOUT 300)
+add_test(NAME sim COMMAND sim_test --seeds 15000)
+add_test(NAME sim_job COMMAND sim_test --job 300)
+set_tests_properties(sim sim_job PROPERTIES TIMEOUT 300)

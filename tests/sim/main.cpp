@@ -1,36 +1,50 @@
-// Runs the shipped MAD, CM and CMA code through seeded stories of faults and random calls.
+// Runs all the shipped layers without I/O through seeded stories of faults and random calls.
 
 #include <getopt.h>
+#include <malloc.h>
 
 #include <charconv>
 #include <cstdlib>
 
+#include "sim/job_start.h"
 #include "sim/world.h"
 
 namespace verbena::sim {
 namespace {
 
 constexpr const char* usage = R"(usage: sim_test [--seeds COUNT] [--first SEED] [--verbose]
+       sim_test --job HOSTS
 
   --seeds COUNT  how many seeds to run (default 1)
   --first SEED   the first of them (default 1)
   --verbose      print every packet, call and event
+  --job HOSTS    instead, start a job on that many hosts, with and without the path cache
 )";
 
 /// A batch in which one of these never happens has stopped testing it.
-constexpr std::array must_happen{"connections that both ends agree on at rest",
+constexpr std::array must_happen{"alternate paths loaded",
+                                 "connections that both ends agree on at rest",
                                  "datagram services found",
+                                 "datagrams received",
                                  "disconnections",
                                  "hosts restarted",
+                                 "packets for an earlier QP",
                                  "packets lost",
                                  "partitions",
                                  "processes killed",
+                                 "receivers not ready",
                                  "refused calls",
                                  "rejections",
+                                 "remote access errors",
+                                 "retries exceeded",
+                                 "routes not found",
                                  "stale connections",
+                                 "subnet managers restarted",
                                  "time-waits",
-                                 "timeouts"};
-constexpr std::uint64_t smallest_batch = 500;
+                                 "timeouts",
+                                 "work requests checked",
+                                 "work requests flushed"};
+constexpr std::uint64_t smallest_batch = 2000;
 
 std::int64_t live_allocations = 0;
 
@@ -48,22 +62,40 @@ void play(std::uint64_t seed, bool verbose, Tally& total) {
   total = std::move(run.tally);
 }
 
+int start_job(std::size_t hosts) {
+  try {
+    simulate_job_start(hosts);
+    return 0;
+  } catch (const Violation& error) {
+    fmt::print("{}\n", error.what());
+    return 1;
+  }
+}
+
 int simulate(int argc, char** argv) {
-  std::uint64_t seeds = 1, first = 1;
+  std::uint64_t seeds = 1, first = 1, job = 0;
   bool verbose = false;
-  constexpr std::array<option, 4> options{{{"seeds", required_argument, nullptr, 's'},
+  constexpr std::array<option, 5> options{{{"seeds", required_argument, nullptr, 's'},
                                            {"first", required_argument, nullptr, 'f'},
+                                           {"job", required_argument, nullptr, 'j'},
                                            {"verbose", no_argument, nullptr, 'v'}}};
   bool understood = true;
   for (int key = 0; (key = getopt_long(argc, argv, "", options.data(), nullptr)) != -1;) {
     verbose |= key == 'v';
-    understood &= key == 'v' || (key != '?' && parse(optarg, key == 's' ? seeds : first));
+    understood &= key == 'v' || (key != '?' && parse(optarg, key == 's'   ? seeds
+                                                             : key == 'j' ? job
+                                                                          : first));
   }
   if (!understood || optind != argc) {
     fmt::print(stderr, "{}", usage);
     return 2;
   }
 
+  if (job != 0) return start_job(job);
+
+  // Each seed makes a key table, whose 8 MiB cost nothing only if they are mapped afresh.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 4 << 20);
   Tally total;
   for (std::uint64_t seed = first; seed - first < seeds; ++seed) {
     try {

@@ -19,18 +19,8 @@ bool met_outage(const End& end) {
   return std::max(client.outages->over, client.far_outages->over) >= client.connected;
 }
 
-ibv_qp_attr attributes_of(const End& end) {
-  ibv_qp_attr attributes{};
-  for (const ibv_qp_state state : {IBV_QPS_RTR, IBV_QPS_RTS}) {
-    attributes.qp_state = state;
-    require(end.id->connection->qp_attributes(attributes).has_value(),
-            "ID {} is connected, but has no QP attributes", end.number);
-  }
-  return attributes;
-}
-
 void check_qps_fit(const End& sender, const End& receiver) {
-  const ibv_qp_attr ours = attributes_of(sender), theirs = attributes_of(receiver);
+  const ibv_qp_attr &ours = sender.terms, &theirs = receiver.terms;
   require(ours.dest_qp_num == receiver.qpn && ours.sq_psn == theirs.rq_psn &&
               ours.max_rd_atomic == theirs.max_dest_rd_atomic && ours.path_mtu == theirs.path_mtu,
           "the QPs of IDs {} and {} do not fit together", sender.number, receiver.number);
@@ -84,6 +74,12 @@ void Oracle::on_event(End& end, const cma::Event& event) {
     require(holds, "ID {} got event {} with status {} {}", end.number, raw(event.type),
             event.status, otherwise);
   };
+  const bool is_route =
+      event.type == EventType::route_resolved || event.type == EventType::route_error;
+  if (is_route && std::exchange(end.awaits_alternate, false)) {
+    ++run_.tally[event.status == 0 ? "alternate paths loaded" : "alternate paths refused"];
+    return;
+  }
   expect(!end.saw(event.type), "twice");
   expect(!end.saw_the_end() || event.type == EventType::timewait_exit, "after its last one");
   const bool is_client = end.role == End::Role::client;
@@ -91,6 +87,10 @@ void Oracle::on_event(End& end, const cma::Event& event) {
   switch (event.type) {
     case EventType::addr_resolved:
     case EventType::route_resolved: expect(is_client, "but is no client"); break;
+    case EventType::route_error:
+      ++run_.tally["routes not found"];
+      expect(end.asked_for_route && !end.saw(EventType::route_resolved), "unasked");
+      break;
     case EventType::connect_response:
       expect(is_client && !end.datagram, "but did not connect");
       on_reply(end, event, event.param.conn.qp_num);
@@ -143,6 +143,9 @@ bool Oracle::may_be_left_alone(const End& end) const {
 void Oracle::check_settled() const {
   for (const End& end : ends_) {
     if (end.id == nullptr || end.role == End::Role::listener) continue;
+    if (end.qp != nullptr) end.transfers->check_settled();
+    require(!end.asked_for_route || end.saw(EventType::route_resolved),
+            "ID {} is still waiting for its route", end.number);
     const bool waits =
         end.role == End::Role::client ? end.connected != never : end.agreed && !end.datagram;
     require(!waits || end.is_up() || end.saw_the_end() || (end.closed && !end.disconnect_called),
@@ -150,6 +153,7 @@ void Oracle::check_settled() const {
     require(end.saw(EventType::disconnected) == end.saw(EventType::timewait_exit),
             "ID {} never left time-wait", end.number);
     if (!end.is_up()) continue;
+    require(!end.awaits_alternate, "ID {} is still waiting for its alternate path", end.number);
     if (end.peer->is_up() && end.peer->peer == &end) {
       ++run_.tally["connections that both ends agree on at rest"];
       check_qps_fit(end, *end.peer);

@@ -5,7 +5,7 @@
 #include <deque>
 
 #include "cma/id.h"
-#include "sim/network.h"
+#include "sim/transfers.h"
 
 namespace verbena::sim {
 
@@ -28,6 +28,11 @@ struct End {
   cm::CommId comm_id{};
   std::uint32_t qpn = 0;
   bool qpn_was_used_before = false;
+  /// Null before it connects or accepts, and once it is destroyed.
+  Qp* qp = nullptr;
+  std::unique_ptr<Transfers> transfers;
+  /// The attributes that the CM gave for its QP.
+  ibv_qp_attr terms{};
 
   /// For a client, the server whose reply it got. For a server, the client that asked.
   End* peer = nullptr;
@@ -42,6 +47,9 @@ struct End {
   /// It rejected, disconnected, was destroyed or was killed.
   bool closed = false;
   bool disconnect_called = false;
+  bool asked_for_route = false;
+  /// It has proposed an alternate path, and is owed the event that answers that.
+  bool awaits_alternate = false;
 
   bool saw(cma::EventType type) const { return (events_seen >> raw(type) & 1) != 0; }
   bool saw_the_end() const;

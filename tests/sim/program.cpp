@@ -1,5 +1,7 @@
 #include "sim/program.h"
 
+#include <ranges>
+
 namespace verbena::sim {
 namespace {
 
@@ -15,6 +17,17 @@ sockaddr socket_address(const cma::Address& address) {
 bool is_open(const cma::Id& id) {
   return id.connection != nullptr && id.connection->state() != cm::State::idle &&
          id.connection->state() != cm::State::time_wait;
+}
+
+/// A server may send before its reply has arrived.
+bool can_send(const End* end) {
+  if (end->qp == nullptr || end->qp->state() == IBV_QPS_ERR) return false;
+  return end->datagram ? end->saw(EventType::established) : end->agreed;
+}
+
+/// As librdmacm does when a connection ends.
+void stop_qp(End& end) {
+  if (end.qp != nullptr) end.qp->move_to(IBV_QPS_ERR);
 }
 
 }  // namespace
@@ -67,14 +80,16 @@ bool Program::take_event(cma::EventQueue& queue) {
           "an event came for an ID that is destroyed or on another channel");
   run_.log("ID {}: event {}, status {}", (*owner)->number, raw(event.type), event.status);
   if (event.type != EventType::connect_request) {
-    oracle_.on_event(**owner, event);
+    End& end = **owner;
+    oracle_.on_event(end, event);
+    if (event.type == EventType::rejected) stop_qp(end);
+    if (event.type == EventType::established && end.datagram) end.qp->aim_at(event.param.ud);
     return true;
   }
   End& server = oracle_.add(Role::server, (*owner)->datagram, host_.outages);
   server.id = agent().find(queue, event.id).value();
   ends_.push_back(&server);
-  const Process& process = host_.process(seat_);
-  oracle_.on_request(server, event, process.name, process.started);
+  oracle_.on_request(server, event, process().name, process().started);
   return true;
 }
 
@@ -85,14 +100,54 @@ void Program::give_qp(End& end) {
     end.qpn = free_qpns_.back();
     free_qpns_.pop_back();
   } else {
-    end.qpn = (seat_ + 1) << 14 | ++qps_made_;
+    end.qpn = (seat_ + 1) << seat_shift | ++qps_made_;
   }
+  end.transfers = std::make_unique<Transfers>(run_, host_.network, end);
+  end.qp = &process().qps.try_emplace(Qpn{end.qpn}, process(), end).first->second;
+  end.transfers->post_receives(*end.qp);
+}
+
+void Program::start_qp(End& end) {
+  if (end.datagram) return;
+  const bool is_sound = end.qp->state() == IBV_QPS_INIT;
+  for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
+    end.terms.qp_state = state;
+    const Result<int> mask = agent().init_qp_attr(*end.id, end.terms);
+    require(mask && (!is_sound || end.qp->modify(end.terms, *mask)),
+            "the CM's attributes do not start the QP of ID {}", end.number);
+  }
+}
+
+void Program::send_something() {
+  const std::size_t count = std::ranges::count_if(ends_, can_send);
+  if (count == 0) return;
+  auto senders = std::views::filter(ends_, can_send);
+  End& end = **std::ranges::next(senders.begin(), run_.random.below(count));
+  for (int left = run_.one_of({1, 1, 3, 5}); left > 0; --left)
+    end.transfers->post_send(*end.qp, false);
+}
+
+bool Program::post_receives() {
+  bool any = false;
+  for (End* end : ends_) any |= end->qp != nullptr && end->transfers->post_receives(*end->qp);
+  return any;
+}
+
+void Program::misuse_qp(End& end) {
+  if (end.qp == nullptr) return;
+  if (run_.random.chance(0.6)) {
+    if (!end.datagram || can_send(&end)) end.transfers->post_send(*end.qp, true);
+    return;
+  }
+  const auto state = static_cast<ibv_qp_state>(run_.random.below(IBV_QPS_ERR + 1));
+  run_.log("ID {}: move the QP to state {}", end.number, raw(state));
+  end.qp->move_to(state);
 }
 
 void Program::connect(End& end) {
   give_qp(end);
   const Token token{end.number, 0};
-  const rdma_conn_param param{&token, sizeof token, 1, 2, 0, 7, 7, 0, end.qpn};
+  const rdma_conn_param param{&token, sizeof token, 1, 2, 0, 7, any_rnr_retry(), 0, end.qpn};
   if (called(end, "connect", [&] { return agent().connect(*end.id, param, {}, run_.now); })) {
     require(end.connected == never, "ID {} could connect twice", end.number);
     end.connected = run_.now;
@@ -102,10 +157,12 @@ void Program::connect(End& end) {
 void Program::accept(End& end, std::uint8_t private_data_size) {
   give_qp(end);
   const std::array<Token, 32> data{Token{end.peer ? end.peer->number : 0, end.number}};
-  const rdma_conn_param param{data.data(), private_data_size, 2, 1, 0, 0, 7, 0, end.qpn};
+  const rdma_conn_param param{data.data(), private_data_size, 2, 1,      0,
+                              0,           any_rnr_retry(),   0, end.qpn};
   if (called(end, "accept", [&] { return agent().accept(*end.id, &end, param, {}, run_.now); })) {
     require(end.role == Role::server && !end.agreed, "ID {} had nothing to accept", end.number);
     end.agreed = true;
+    start_qp(end);
   }
 }
 
@@ -113,6 +170,7 @@ void Program::establish(End& end) {
   if (called(end, "establish", [&] { return agent().establish(*end.id, run_.now); })) {
     require(end.role == Role::client && !end.agreed, "ID {} had nothing to confirm", end.number);
     end.agreed = true;
+    start_qp(end);
   }
 }
 
@@ -121,11 +179,15 @@ void Program::disconnect(End& end) {
   const bool has_effect = connection && (connection->state() == cm::State::established ||
                                          connection->state() == cm::State::dreq_received);
   called(end, "disconnect", [&] { return agent().disconnect(*end.id, run_.now); });
-  if (has_effect) end.closed = end.disconnect_called = true;
+  if (!has_effect) return;
+  end.closed = end.disconnect_called = true;
+  stop_qp(end);
 }
 
 void Program::destroy(End& end) {
   run_.log("ID {} ({:#x}): destroy", end.number, raw(end.comm_id));
+  if (run_.random.chance(0.5)) stop_qp(end);
+  process().qps.erase(Qpn{end.qpn});
   agent().destroy(*std::exchange(end.id, nullptr), run_.now);
   end.closed = true;
   if (end.qpn != 0) free_qpns_.push_back(end.qpn);
@@ -134,8 +196,11 @@ void Program::destroy(End& end) {
 
 bool Program::tend(End& end) {
   const cma::State state = end.id->state;
-  if (state == cma::State::address_resolved && end.saw(EventType::addr_resolved)) {
-    called(end, "resolve route", [&] { return agent().resolve_route(*end.id, 1s); });
+  if (end.saw(EventType::addr_resolved) && !end.asked_for_route) {
+    end.asked_for_route =
+        called(end, "resolve route", [&] { return agent().resolve_route(*end.id, 1s); });
+  } else if (end.saw(EventType::route_error)) {
+    destroy(end);
   } else if (state == cma::State::route_resolved && end.saw(EventType::route_resolved)) {
     connect(end);
   } else if (end.role == Role::server && !end.agreed) {
@@ -147,8 +212,10 @@ bool Program::tend(End& end) {
     if (!end.agreed) destroy(end);
   } else if (end.saw(EventType::disconnected) && is_open(*end.id)) {
     disconnect(end);
+  } else if (end.qp != nullptr && end.qp->state() == IBV_QPS_SQD) {
+    require(end.qp->move_to(IBV_QPS_RTS));
   } else {
-    return false;
+    return end.qp != nullptr && end.transfers->post_receives(*end.qp);
   }
   return true;
 }
@@ -159,7 +226,7 @@ void Program::tend_one() {
 
 bool Program::tend_all() {
   bool any = false;
-  for (cma::EventQueue& queue : host_.process(seat_).queues) {
+  for (cma::EventQueue& queue : process().queues) {
     while (take_event(queue)) any = true;
   }
   for (End* end : std::vector{ends_}) any |= tend(*end);
@@ -170,7 +237,7 @@ void Program::call_at_random() {
   if (ends_.empty()) return;
   End& end = *ends_[run_.random.below(ends_.size())];
   cma::Id& id = *end.id;
-  switch (run_.random.below(12)) {
+  switch (run_.random.below(16)) {
     case 0: return connect(end);
     case 1: return accept(end, run_.one_of<std::uint8_t>({sizeof(Token), 255}));
     case 2:
@@ -188,13 +255,17 @@ void Program::call_at_random() {
       return;
     case 5: agent().migrate(id, any_queue()); return;
     case 6:
-      if (id.connection == nullptr) return;
-      called(end, "propose an alternate path",
-             [&] { return id.connection->propose_alternate(id.connection->path(), {}, run_.now); });
+      if (id.connection == nullptr || end.awaits_alternate) return;
+      end.awaits_alternate = called(end, "propose an alternate path", [&] {
+        return id.connection->propose_alternate(id.connection->path(), {}, run_.now);
+      });
       return;
     case 7:
     case 8: return disconnect(end);
-    default: return destroy(end);
+    case 9:
+    case 10:
+    case 11: return destroy(end);
+    default: return misuse_qp(end);
   }
 }
 

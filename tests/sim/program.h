@@ -4,7 +4,7 @@
 
 namespace verbena::sim {
 
-/// An rdma_cm program in one seat of a host. It takes sensible steps, and calls at random as well.
+/// A program in one seat of a host. It takes sensible steps, and calls at random as well.
 class Program {
  public:
   Program(Run& run, Oracle& oracle, Host& host, std::size_t seat)
@@ -23,6 +23,10 @@ class Program {
   bool tend_all();
   /// Makes any call on any ID, whatever its state.
   void call_at_random();
+  /// Posts a few work requests on one of its QPs that has a peer.
+  void send_something();
+  /// Returns whether any QP had room.
+  bool post_receives();
   /// Disconnects one of its connections, if it has any.
   void hang_up();
   void destroy_all();
@@ -33,12 +37,16 @@ class Program {
   bool reuses_qps = true;
 
  private:
-  cma::Agent& agent() { return host_.process(seat_).agent; }
+  Process& process() { return host_.process(seat_); }
+  cma::Agent& agent() { return process().agent; }
   cma::EventQueue& any_queue() { return host_.process(seat_).queues[run_.random.below(2)]; }
   End& create(End::Role role, bool datagram);
   bool take_event(cma::EventQueue& queue);
   bool tend(End& end);
   void give_qp(End& end);
+  void start_qp(End& end);
+  void misuse_qp(End& end);
+  std::uint8_t any_rnr_retry() { return run_.one_of({0, 2, 7, 7}); }
   void connect(End& end);
   void accept(End& end, std::uint8_t private_data_size = sizeof(Token));
   void establish(End& end);

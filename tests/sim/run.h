@@ -7,6 +7,7 @@
 #include <string>
 
 #include "base/random.h"
+#include "base/result.h"
 #include "base/time.h"
 
 namespace verbena::sim {
@@ -19,6 +20,10 @@ struct Violation : std::runtime_error {
 template <class... Args>
 void require(bool holds, fmt::format_string<Args...> otherwise, Args&&... args) {
   if (!holds) throw Violation{fmt::format(otherwise, std::forward<Args>(args)...)};
+}
+
+inline void require(const Result<>& outcome) {
+  if (!outcome) throw Violation{outcome.error().why};
 }
 
 /// How often each thing of interest happened. The names are string literals.
