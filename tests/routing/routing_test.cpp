@@ -80,7 +80,8 @@ using Requests = Routing;
 using Devices = Routing;
 
 TEST_F(Requests, OneThatComesJustBeforeItsListenerIsTaken) {
-  EXPECT_EQ(rdma_accept(connect_early().second, terms()), 0);
+  rdma_cm_id* server = connect_early().second;
+  EXPECT_EQ(rdma_accept(server, terms()), 0);
   EXPECT_EQ(next(client_).event, RDMA_CM_EVENT_CONNECT_RESPONSE);
 }
 
