@@ -95,7 +95,7 @@ Result<std::shared_ptr<Peer>> LocalLinks::dialled(node::Member member) {
     return Failure{std::move(sent.error())};
   }
   memory.close_descriptor();
-  const std::shared_ptr<Peer> peer = TRY(add_peer(member));
+  std::shared_ptr<Peer> peer = TRY(add_peer(member));
   const int descriptor = socket.get();
   peer->outbound = new OutboundLink{*peer, std::move(socket), std::move(memory), window_};
   TRY(watch(peer, descriptor));

@@ -15,7 +15,7 @@ namespace verbena::engine {
 /// The entry of a P_Key table for a partition. A full membership goes before a limited one.
 inline std::optional<std::uint16_t> index_of_partition(std::span<const Pkey> table, Pkey wanted) {
   std::optional<std::uint16_t> found;
-  for (std::uint16_t index = 0; index < table.size(); ++index) {
+  for (std::size_t index = 0; index < table.size(); ++index) {
     if (!wire::names_partition(table[index]) || !wire::same_partition(table[index], wanted))
       continue;
     if (wire::is_full_member(table[index])) return index;

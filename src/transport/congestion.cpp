@@ -34,7 +34,10 @@ void Congestion::on_acknowledged(std::uint32_t packets, bool overtook) {
   if (!std::exchange(probing_, false)) backoff_ = 0;
   if (window_ < threshold_) {
     window_ = std::min(window_ + packets, threshold_);
-  } else if ((acknowledged_in_window_ += packets) >= window_) {
+    return;
+  }
+  acknowledged_in_window_ += packets;
+  if (acknowledged_in_window_ >= window_) {
     acknowledged_in_window_ = 0;
     window_ = std::min(window_ + 1, largest_window);
   }

@@ -63,7 +63,8 @@ void add(Tree& tree, std::string path, Node node) {
 
 void add_files(Tree& tree, const std::string& folder,
                std::initializer_list<std::pair<std::string, std::optional<std::string>>> files) {
-  for (const auto& [name, text] : files) add(tree, folder + "/" + name, {Kind::file, text});
+  for (const auto& [name, text] : files)
+    add(tree, fmt::format("{}/{}", folder, name), {Kind::file, text});
 }
 
 void add_port(Tree& tree, ibv_context* context) {
