@@ -28,9 +28,18 @@ declare -A unsupported=(
 )
 is_unsupported() { [[ ${unsupported[$driver]} == *" ${PWD##*/} "* ]]; }
 
+# Starting a process is dear under emulation, so waiting starts none.
+mkfifo never
+exec {never}<>never
+sleep() { read -rt 0.05 -u "$never" || true; }
+has_printed() {
+  local line
+  while IFS= read -r line || [[ $line ]]; do [[ ! $line =~ $2 ]] || return 0; done <"$1.log"
+  return 1
+}
+
 has_listener() { rdma resource show cm_id | grep -q 'state LISTEN'; }
-has_datagram_qp() { rdma resource show qp | grep -q 'type UD state RTS'; }
-is_asleep() { [[ $(<"/proc/${process_of[server]}/stat") == *"(udpong) S"* ]]; }
+has_udpong_port() { [[ $(</proc/net/udp) == *:$(printf %04X 7174)\ * ]]; }
 
 # pair SERVER_COMMAND CLIENT_COMMAND [PATTERN]: both end well, and the client prints the pattern.
 pair() {
@@ -71,6 +80,8 @@ test_ucmatose() { pair 'ucmatose -c 3' "ucmatose -c 3 -s $host" 'return status 0
 test_ucmatose_migrating() { pair 'ucmatose -m' "ucmatose -m -s $host" 'return status 0'; }
 test_udaddy() { pair udaddy "udaddy -s $host" 'return status 0'; }
 test_mckey() {
+  # The sender destroys its QP without waiting for its sends, so rxe's worker has to run first.
+  chrt --idle --pid 0 $BASHPID
   ready=joined pair "mckey -m 239.1.2.3 -b $host" "mckey -m 239.1.2.3 -b $host -s" 'return status 0'
 }
 test_rdma_client() { pair rdma_server "rdma_client -s $host" 'end 0'; }
@@ -106,11 +117,11 @@ test_rcopy() {
 test_udpong() {
   local words=(udpong -S 64 -C 5)
   if is_unsupported; then
-    stock_is_ready=is_asleep pair "${words[*]}" "${words[*]} -s $host" ^custom
+    stock_is_ready=has_udpong_port pair "${words[*]}" "${words[*]} -s $host" ^custom
     return
   fi
   start server verbena run -- "${words[@]}"
-  await server has_datagram_qp
+  await server has_udpong_port
   run client 0 verbena run -- "${words[@]}" -s $host
   expect client ^custom
 }
@@ -121,8 +132,8 @@ test_a_refusal_is_explained() {
 }
 
 test_library_calls() {
-  # The guest's kernel is too old for the newer calls.
-  local left_out='Newer.*'
+  # The guest's kernel is too old for the newer calls, and AF_IB needs an InfiniBand port.
+  local left_out='Newer.*:GidAddresses.*'
   [[ $driver == rxe ]] || left_out+=':Synchronous.*'
   SANDBOX_ADDRESS=$host run calls 0 \
     verbena run -- "$build/tests/rdmacm_test" --gtest_filter="-$left_out"
