@@ -17,6 +17,7 @@ void SubnetWatch::start(Time now) {
   ++round_;
   step_ = Step::meet_manager;
   blind_periods_ = 0;
+  unguarded_since_ = now;
   next_check_ = now + period;
   take_step(Queue::Effort::full, now);
 }
@@ -53,7 +54,7 @@ void SubnetWatch::take_step(Queue::Effort effort, Time now) {
     return ask_now<wire::ClassPortInfo>(request, effort, now, [this](const auto& info, Time time) {
       if (!info) return;
       step_ = Step::subscribe_to_arrivals;
-      if (blind_periods_ != 0) listener_.on_doubt(time);
+      doubt_if_late(time);
       take_step(Queue::Effort::full, time);
       listener_.on_new_manager(info->list.front().supports_qos, time);
     });
@@ -64,10 +65,18 @@ void SubnetWatch::take_step(Queue::Effort effort, Time now) {
       subscription(is_last ? wire::Trap::port_left : wire::Trap::port_arrived, true);
   ask_now<wire::InformInfo>(request, effort, now, [=, this](const auto& answer, Time time) {
     if (!answer) return;
-    if (effort == Queue::Effort::single_attempt) listener_.on_doubt(time);
     step_ = is_last ? Step::subscribed : Step::subscribe_to_departures;
-    if (!is_last) take_step(Queue::Effort::full, time);
+    if (is_last) return doubt_if_late(time);
+    take_step(Queue::Effort::full, time);
   });
+}
+
+// A port may have left and come back with another LID, and no report of that will ever come.
+void SubnetWatch::doubt_if_late(Time now) {
+  constexpr Duration quickest_return = 500ms;
+  if (now - unguarded_since_ < quickest_return) return;
+  unguarded_since_ = now;
+  listener_.on_doubt(now);
 }
 
 void SubnetWatch::check_subscription(Time now) {

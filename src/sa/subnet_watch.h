@@ -48,6 +48,7 @@ class SubnetWatch {
   void ask_now(const wire::Mad& request, Queue::Effort effort, Time now, Then then);
   void take_step(Queue::Effort effort, Time now);
   void check_subscription(Time now);
+  void doubt_if_late(Time now);
 
   Queue& queue_;
   Gid gid_;
@@ -61,6 +62,8 @@ class SubnetWatch {
   /// Periods that have passed without a subscription.
   unsigned blind_periods_ = 0;
   Time next_check_ = never;
+  /// Since when paths may have been learned that no subscription guards.
+  Time unguarded_since_;
 };
 
 }  // namespace verbena::sa

@@ -188,6 +188,19 @@ TEST(Staleness, ARestartIsFoundWithNoEventWheneverItHappens) {
   }
 }
 
+TEST(Staleness, APortThatMovesWhileTheSubscriptionIsRepeatedIsNotMissed) {
+  FakeSa sa{4};
+  Node node{sa};
+  node.watch.manager_changed(node.now);
+  node.deliver_one();
+  sa.inbox.clear();
+  EXPECT_EQ(node.lid_of(2), 2U);
+  sa.lids[host(2)] = 9;
+  node.run(2s);
+  ASSERT_TRUE(node.watch.is_subscribed());
+  EXPECT_EQ(node.lid_of(2), 9U);
+}
+
 TEST(Staleness, AnotherProgramsSubscriptionDoesNotHideARestart) {
   FakeSa sa{8};
   Node node{sa};

@@ -118,13 +118,15 @@ void Program::start_qp(End& end) {
   }
 }
 
-void Program::send_something() {
+bool Program::send_something() {
   const std::size_t count = std::ranges::count_if(ends_, can_send);
-  if (count == 0) return;
+  if (count == 0) return false;
   auto senders = std::views::filter(ends_, can_send);
   End& end = **std::ranges::next(senders.begin(), run_.random.below(count));
-  for (int left = run_.one_of({1, 1, 3, 5}); left > 0; --left)
-    end.transfers->post_send(*end.qp, false);
+  for (int left = run_.one_of({1, 1, 3, 5}); left > 0; --left) {
+    end.transfers->post_send(*end.qp, run_.random.chance(0.01));
+  }
+  return true;
 }
 
 bool Program::post_receives() {
@@ -136,7 +138,7 @@ bool Program::post_receives() {
 void Program::misuse_qp(End& end) {
   if (end.qp == nullptr) return;
   if (run_.random.chance(0.6)) {
-    if (!end.datagram || can_send(&end)) end.transfers->post_send(*end.qp, true);
+    if (!end.datagram || can_send(&end)) end.transfers->post_send(*end.qp, run_.random.chance(0.5));
     return;
   }
   const auto state = static_cast<ibv_qp_state>(run_.random.below(IBV_QPS_ERR + 1));

@@ -23,8 +23,8 @@ class Program {
   bool tend_all();
   /// Makes any call on any ID, whatever its state.
   void call_at_random();
-  /// Posts a few work requests on one of its QPs that has a peer.
-  void send_something();
+  /// Posts a few work requests on one of its QPs that has a peer. False if none has.
+  bool send_something();
   /// Returns whether any QP had room.
   bool post_receives();
   /// Disconnects one of its connections, if it has any.

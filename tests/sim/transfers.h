@@ -33,7 +33,7 @@ class Transfers {
   bool has_only_succeeded() const { return !failed_ && finished_ != 0; }
 
  private:
-  static constexpr std::uint32_t slot_size = 4 * mtu + 48, receive_size = slot_size - 8;
+  static constexpr std::uint32_t slot_size = 3 * mtu + 48, receive_size = slot_size - 8;
   using Slot = std::array<std::uint8_t, slot_size>;
   struct Memory {
     std::uint64_t counter;

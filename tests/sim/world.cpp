@@ -10,7 +10,7 @@ World::World(Run& run)
       wildness_(run.one_of({0.02, 0.1, 0.4})),
       trouble_(run.one_of({0.0, 0.005, 0.03})),
       promptness_(run.one_of({0.05, 0.3, 0.8})),
-      traffic_(run.one_of({0.0, 0.03, 0.15})),
+      traffic_(run.one_of({0.0, 0.05, 0.6})),
       pace_(run.one_of<Duration>({200us, 20ms, 300ms})) {
   network_.faults = {.loss = run.one_of({0.0, 0.0, 0.05, 0.3, 0.6}),
                      .repetition = run.one_of({0.0, 0.1, 0.4}),
@@ -40,7 +40,7 @@ World::World(Run& run)
 }
 
 void World::play() {
-  for (int steps = run_.one_of({50, 200, 600}); steps > 0; --steps) {
+  for (int steps = run_.one_of({40, 120, 320}); steps > 0; --steps) {
     take_a_random_step();
     const bool pauses = run_.random.chance(0.005);
     // A sender would otherwise ask a receiver that is not ready ten thousand times.
@@ -68,8 +68,8 @@ void World::take_a_random_step() {
   Random& random = run_.random;
   Program& program = any_program();
   if (random.chance(trouble_)) return cause_trouble();
+  if (random.chance(traffic_) && program.send_something()) return;
   if (random.chance(wildness_)) return program.call_at_random();
-  if (random.chance(traffic_)) return program.send_something();
   if (random.chance(0.05)) return program.hang_up();
   if (random.chance(0.1)) return program.listen(random.chance(0.3));
   if (random.chance(0.1)) {
