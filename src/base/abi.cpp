@@ -17,6 +17,8 @@ int report_failure(const char* call, const Error& error) {
     trace::tell_user(fmt::format("{}: {}", call, error.why));
   } else if (!error.why.empty()) {
     VERBENA_TRACE(trace::Topic::call, "{}: {}", call, error.why);
+  } else if (error.code == ENOMEM) {
+    VERBENA_TRACE(trace::Topic::call, "{}: out of memory", call);
   }
   errno = error.code;
   return error.code;

@@ -10,7 +10,7 @@ struct Setting {
   const char* name;
 
   static const Setting acm_dir, connect_timeout, device, fault, keepalive, network, node, pcap,
-      seed, trace;
+      seed, trace, trace_file;
 };
 
 inline constexpr Setting Setting::acm_dir{"VERBENA_ACM_DIR"};
@@ -23,6 +23,7 @@ inline constexpr Setting Setting::node{"VERBENA_NODE"};
 inline constexpr Setting Setting::pcap{"VERBENA_PCAP"};
 inline constexpr Setting Setting::seed{"VERBENA_SEED"};
 inline constexpr Setting Setting::trace{"VERBENA_TRACE"};
+inline constexpr Setting Setting::trace_file{"VERBENA_TRACE_FILE"};
 
 /// The setting's text, unless it is unset or empty.
 std::optional<std::string_view> setting(Setting which);

@@ -1,17 +1,30 @@
 #pragma once
 
+// A failure is worded as "the cause; what to do". JSON lines give the two parts separately.
+
 #include <fmt/core.h>
 
 #include <string_view>
 
 namespace verbena::trace {
 
-enum class Topic { call, connection, completion, network, node, path, fault };
+/// The first three are failures: a refused call, a work request, and a step of a connection.
+enum class Topic {
+  call,
+  completion,
+  connection_failure,
+  connection,
+  qp,
+  network,
+  node,
+  path,
+  fault
+};
 
-/// Whether VERBENA_TRACE is set in the environment.
+/// Whether VERBENA_TRACE asks for a trace.
 bool enabled();
 
-/// Writes one line of the trace to standard error.
+/// Writes one line of the trace, to standard error or to VERBENA_TRACE_FILE.
 void write(Topic topic, std::string_view text);
 
 /// Writes one line to standard error even when tracing is off, unless it repeats the last one.

@@ -1,11 +1,20 @@
 verbena_sources(sources)
+# nlohmann-json is slow to compile, so its users are kept together and optimised less.
+set(json_users acm_output.cpp doctor.cpp listing_output.cpp)
+list(TRANSFORM json_users PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+list(REMOVE_ITEM sources ${json_users})
+add_library(verbena_json_output OBJECT ${json_users})
+target_link_libraries(verbena_json_output PRIVATE verbena_base)
+target_compile_options(verbena_json_output PRIVATE -O1)
+
 add_executable(verbena ${sources})
-target_link_libraries(verbena PRIVATE verbena_node verbena_paths verbena_report)
+target_link_libraries(verbena PRIVATE verbena_json_output)
+target_link_libraries(verbena PRIVATE verbena_node verbena_paths verbena_report verbena_verbs)
 # Loading libstdc++ would take as long as everything else that `verbena run` does.
 target_link_options(verbena PRIVATE -static-libstdc++ -static-libgcc)
-set_source_files_properties(acm_output.cpp parser.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
-add_dependencies(verbena verbena-watcher)
+add_dependencies(verbena verbena-self-test verbena-watcher)
 add_dependencies(verbena verbena-acm)
 foreach(library ibverbs rdmacm)
   if(TARGET ${library})

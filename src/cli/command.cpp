@@ -5,7 +5,8 @@ namespace verbena::cli {
 std::string spelling(const Option& option) {
   std::string text = option.letter == 0 ? "" : fmt::format("-{}, ", option.letter);
   text += "--" + option.name;
-  if (!option.value.empty()) text += " " + option.value;
+  if (!option.value.empty())
+    text += option.needs_value() ? " " + option.value : "[=" + option.value + "]";
   return text;
 }
 

@@ -25,6 +25,10 @@ struct Option {
   std::vector<std::string> choices;
   Completes completes = Completes::nothing;
   bool repeatable = false;
+  /// If set, the value may be left out, and is then this. One that is given must follow '='.
+  std::string implied;
+
+  bool needs_value() const { return !value.empty() && implied.empty(); }
 };
 
 struct Operand {

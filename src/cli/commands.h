@@ -7,7 +7,9 @@ namespace verbena::cli {
 // Each is defined in the file of its name, and listed in commands.cpp.
 Command acm_command();
 Command completion_command();
+Command doctor_command();
 Command env_command();
+Command ls_command();
 Command manual_command();
 Command report_command();
 Command resolve_command();

@@ -39,9 +39,9 @@ std::string bash_case(const Command& command) {
   for (const Option& option : options_of(command)) {
     names.push_back("--" + option.name);
     if (option.value.empty()) continue;
-    with_value.push_back(joined(forms_of(option), " "));
-    text += fmt::format("    {}) value={} ;;\n", joined(forms_of(option), " | "),
-                        quoted_for_sh(offer(option)));
+    if (option.needs_value()) with_value.push_back(joined(forms_of(option), " "));
+    text += fmt::format("    {}) {}value={} ;;\n", joined(forms_of(option), " | "),
+                        option.needs_value() ? "" : "$split && ", quoted_for_sh(offer(option)));
   }
   text += "    esac\n";
   if (command.takes_program)
@@ -70,6 +70,8 @@ _verbena_program() {{
       return 0
     elif [[ " $1 " == *" ${{COMP_WORDS[i]}} "* ]]; then
       [[ ${{COMP_WORDS[++i]}} != = ]] || ((++i))
+    elif [[ ${{COMP_WORDS[i]}} == = ]]; then
+      ((++i))
     elif [[ ${{COMP_WORDS[i]}} != -* ]]; then
       _command_offset "$i"
       return 0
@@ -104,10 +106,12 @@ std::string zsh_case(const Command& command) {
     const std::string help = escaped(first_sentence(option.help), R"([]:\)");
     const bool has_value = !option.value.empty();
     for (const std::string& form : forms_of(option))
-      specs.push_back(
-          fmt::format("{}{}{}[{}]{}", option.repeatable ? "*" : "", form,
-                      has_value && form[1] == '-' ? "=" : "", help,
-                      has_value ? ":" + escaped(option.value, ":") + ":" + offer(option) : ""));
+      specs.push_back(fmt::format(
+          "{}{}{}[{}]{}", option.repeatable ? "*" : "", form,
+          !has_value || form[1] != '-' ? ""
+          : option.needs_value()       ? "="
+                                       : "=-",
+          help, has_value ? ":" + escaped(option.value, ":") + ":" + offer(option) : ""));
   }
   for (const Operand& operand : command.operands)
     specs.push_back((operand.repeatable ? "*:" : ":") + operand.name + ":" + offer(operand));
@@ -159,9 +163,11 @@ std::string fish_completion() {
     for (const Option& option : options_of(command)) {
       text += rule + " -l " + option.name;
       if (option.letter != 0) text += fmt::format(" -s {}", option.letter);
-      if (!option.value.empty()) {
+      if (option.needs_value()) {
         text += (option.completes == Completes::file ? " -r" : " -x") + offer(option);
         with_value.push_back(joined(forms_of(option), " "));
+      } else if (!option.value.empty()) {
+        text += offer(option);
       }
       text += " -d " + quoted_for_fish(first_sentence(option.help)) + "\n";
     }

@@ -1,8 +1,12 @@
 #include "cli/files.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cstdio>
+#include <fstream>
 
 namespace verbena::cli {
 
@@ -12,6 +16,16 @@ Result<> write_file(const std::string& path, std::string_view content) {
   const bool written = std::fwrite(content.data(), 1, content.size(), file) == content.size();
   if (std::fclose(file) != 0 || !written) return fail_errno("cannot write " + path);
   return {};
+}
+
+std::string first_line_of(const std::string& path) {
+  std::string line;
+  std::getline(std::ifstream{path}, line);
+  return line;
+}
+
+bool kernel_allows(const std::string& path, int mode) {
+  return syscall(SYS_faccessat, AT_FDCWD, path.c_str(), mode) == 0;
 }
 
 bool is_same_file(const std::string& one, const std::string& other) {

@@ -7,6 +7,10 @@
 namespace verbena::cli {
 
 Result<> write_file(const std::string& path, std::string_view content);
+/// Empty if the file cannot be read.
+std::string first_line_of(const std::string& path);
+/// As access(2), but blind to the files that an outer `verbena run` shows for the software device.
+bool kernel_allows(const std::string& path, int mode);
 bool is_same_file(const std::string& one, const std::string& other);
 
 }  // namespace verbena::cli

@@ -1,13 +1,13 @@
 #include "cli/launch.h"
 
 #include <fcntl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "base/duration.h"
 #include "base/settings.h"
+#include "cli/files.h"
 #include "cli/libraries.h"
 #include "net/interfaces.h"
 #include "node/names.h"
@@ -62,8 +62,11 @@ std::vector<LaunchSetting> launch_settings() {
        .setting = Setting::node,
        .check = node::check_node_name},
       {.option = {.name = "trace",
+                  .value = "FORMAT",
                   .help = "Print each connection step, and the cause of each failure, on standard "
-                          "error."},
+                          "error. FORMAT is text (the default), json for JSON lines, or off.",
+                  .choices = {"text", "json", "off"},
+                  .implied = "text"},
        .setting = Setting::trace},
   };
 }
@@ -81,19 +84,6 @@ Option device_option() {
 
 /// Names the folder that an outer `verbena run` added, so that an inner one can take it out.
 constexpr Setting outer_libraries{"VERBENA_LIBRARIES"};
-
-// A raw system call, since under an outer `verbena run` libc shows the software device here.
-bool can_open_device(const std::string& name) {
-  return syscall(SYS_faccessat, AT_FDCWD, ("/dev/infiniband/" + name).c_str(), R_OK | W_OK) == 0;
-}
-
-bool kernel_has_a_device() {
-  if (!can_open_device("rdma_cm")) return false;
-  constexpr int most_devices = 256;
-  for (int i = 0; i < most_devices; ++i)
-    if (can_open_device(fmt::format("uverbs{}", i))) return true;
-  return false;
-}
 
 std::string value_of(const Arguments& arguments, const Option& option, Setting inherited) {
   if (arguments.has(option.name)) return joined(arguments.all(option.name), ",");
@@ -160,6 +150,17 @@ Result<Variables> loader_variables(bool kernel_device, Destination destination) 
 }
 
 }  // namespace
+
+bool kernel_has_a_device() {
+  const auto can_open = [](const std::string& name) {
+    return kernel_allows("/dev/infiniband/" + name, R_OK | W_OK);
+  };
+  if (!can_open("rdma_cm")) return false;
+  constexpr int most_devices = 256;
+  for (int i = 0; i < most_devices; ++i)
+    if (can_open(fmt::format("uverbs{}", i))) return true;
+  return false;
+}
 
 std::vector<Option> launch_options() {
   std::vector<Option> options{device_option()};

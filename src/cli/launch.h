@@ -18,6 +18,9 @@ enum class Destination { here, elsewhere };
 
 std::vector<Option> launch_options();
 
+/// Whether this user can open an RDMA device of the kernel's, which `--device auto` then chooses.
+bool kernel_has_a_device();
+
 /// The variables that put a program under verbena. An option that is not given keeps the value
 /// that our own environment has for it.
 Result<Variables> launch_environment(const Arguments& arguments, Destination destination);

@@ -9,7 +9,7 @@ namespace {
 
 bool is_followed_by_value(const Command& command, const std::string& word) {
   return std::ranges::any_of(command.options, [&](const Option& option) {
-    return !option.value.empty() &&
+    return option.needs_value() &&
            (word == "--" + option.name || word == std::string{'-', option.letter});
   });
 }
@@ -23,6 +23,13 @@ std::vector<std::string> split_off_program(const Command& command,
   std::vector<std::string> program{end != words.end() && *end == "--" ? end + 1 : end, words.end()};
   words.erase(end, words.end());
   return program;
+}
+
+void imply_values(const Command& command, std::vector<std::string>& words) {
+  for (const Option& option : command.options) {
+    const std::string bare = "--" + option.name;
+    if (!option.implied.empty()) std::ranges::replace(words, bare, bare + "=" + option.implied);
+  }
 }
 
 CLI::Option* add_value(CLI::App& app, const std::string& names,
@@ -40,6 +47,7 @@ CLI::Option* add_option(CLI::App& app, const Option& option) {
   if (option.letter != 0) names += std::string{',', '-', option.letter};
   if (option.value.empty()) return app.add_flag(names)->disable_flag_override();
   CLI::Option* added = add_value(app, names, option.choices);
+  if (!option.implied.empty()) return added->take_last();
   return option.repeatable ? added->take_all() : added;
 }
 
@@ -48,6 +56,8 @@ CLI::Option* add_option(CLI::App& app, const Option& option) {
 Result<Arguments> parse(const Command& command, std::vector<std::string> words) {
   Arguments arguments;
   if (command.takes_program) arguments.program = split_off_program(command, words);
+
+  imply_values(command, words);
 
   CLI::App app;
   app.allow_extras();

@@ -11,7 +11,7 @@ namespace verbena::cli {
 /// Whether the stream is a terminal that can show colour, and NO_COLOR is not set.
 bool shows_colour(std::FILE* stream);
 
-enum class Style { bold = 1, red = 31, yellow = 33 };
+enum class Style { bold = 1, red = 31, green = 32, yellow = 33 };
 std::string styled(std::FILE* stream, Style style, std::string_view text);
 
 /// Writes to standard output. Fails if, say, the disk is full.

@@ -175,6 +175,9 @@ void Connection::on_peer_gone(Time now) {
     const wire::Mad last_word = make_rej({.reason = RejectReason::timeout});
     take_rej({.reason = reason}, now, &last_word);
   };
+  if (address_.is_local() && state_ != State::idle && state_ != State::time_wait)
+    VERBENA_TRACE(trace::Topic::connection,
+                  "the peer's process has ended, which ends its connection");
   // Each case is what the peer's kernel would have sent when its process died.
   switch (state_) {
     case State::req_sent:

@@ -56,6 +56,7 @@ class Agent final : private cm::Handler {
   bool take_event(EventQueue& queue, Event& event, Time now);
   Result<> write_event(Id& id, EventType type, int status, std::uint64_t argument);
   std::size_t id_count() const { return ids_.size(); }
+  void for_each_id(std::invocable<const Id&> auto visit) const { ids_.for_each(visit); }
 
   // Addresses and routes.
   Result<> set_option(Id& id, int level, int name, Bytes value, Time now);

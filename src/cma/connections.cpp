@@ -188,8 +188,8 @@ void Agent::on_unanswered(cm::Connection& connection, wire::CmAttribute message,
                           Time /*now*/) {
   Id& id = owner_of(connection);
   const bool silent = why == cm::Silence::timed_out;
-  VERBENA_TRACE(trace::Topic::connection, "no answer to our {} from {}: {}", wire::name(message),
-                to_string(id.destination),
+  VERBENA_TRACE(trace::Topic::connection_failure, "no answer to our {} from {}: {}",
+                wire::name(message), to_string(id.destination),
                 silent ? "it timed out" : "nothing on that host receives RoCEv2");
   if (id.state != State::connecting) return;
   if (message == wire::CmAttribute::lap) {
@@ -221,8 +221,9 @@ void Agent::on_lookup_answer(cm::Connection& connection, const cm::LookupAnswer&
   if (answer.status != wire::SidrStatus::valid) {
     event = raise(id, EventType::unreachable, raw(answer.status));
   } else if (answer.qkey != RDMA_UDP_QKEY) {
-    VERBENA_TRACE(trace::Topic::connection, "{} uses the Q_Key {:#x}, and rdma_cm's QPs use {:#x}",
-                  to_string(id.destination), answer.qkey, RDMA_UDP_QKEY);
+    VERBENA_TRACE(trace::Topic::connection_failure,
+                  "{} uses the Q_Key {:#x}, and rdma_cm's QPs use {:#x}", to_string(id.destination),
+                  answer.qkey, RDMA_UDP_QKEY);
     event = raise(id, EventType::addr_error, -EINVAL);
   } else {
     event = raise(id, EventType::established);

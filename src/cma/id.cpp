@@ -24,7 +24,7 @@ Failure wrong_state(const Id& id, const char* needed) {
 
 Result<const Attachment*> attachment_of(const Id& id) {
   if (id.attachment) return &*id.attachment;
-  return fail(EINVAL, "the ID has no device yet: resolve an address, or bind to a specific one");
+  return fail(EINVAL, "the ID has no device yet; resolve an address, or bind to a specific one");
 }
 
 }  // namespace verbena::cma

@@ -54,8 +54,8 @@ void Agent::answer(Ticket ticket, const Result<Group>& group) {
   id.events.back().join = join;
   event->owner = join->owner;
   if (!group) {
-    VERBENA_TRACE(trace::Topic::connection, "cannot join {}: {}", to_string(join->group.path.dgid),
-                  group.error().why);
+    VERBENA_TRACE(trace::Topic::connection_failure, "cannot join {}: {}",
+                  to_string(join->group.path.dgid), group.error().why);
     return;
   }
   join->group = *group;

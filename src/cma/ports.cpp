@@ -47,9 +47,10 @@ bool takes_request(const Binding& binding, const ListenerQuery& query) {
 }
 
 Failure port_conflict(int code, const Binding& wanted, const Binding& held) {
-  return fail(code, "{} in the {} port space is taken: another ID {} {}", to_string(wanted.local),
-              to_string(wanted.space), held.listening ? "listens on" : "is bound to",
-              to_string(held.local));
+  return fail(code,
+              "{} in the {} port space is taken: another ID {} {}; `verbena ls` names its process",
+              to_string(wanted.local), to_string(wanted.space),
+              held.listening ? "listens on" : "is bound to", to_string(held.local));
 }
 
 Failure no_ephemeral_port(const Binding& wanted) {

@@ -55,7 +55,9 @@ Result<Id*> Agent::find_listener(const ListenerQuery& query, ibv_qp_type type) c
     return fail(EINVAL, "it is for a QP of type {}, and the listener on {} for type {}", raw(type),
                 to_string(listener->source), raw(listener->qp_type));
   }
-  return fail(EINVAL, "it is for {}, and that port's listener is on {}",
+  return fail(EINVAL,
+              "it is for {}, and that port's listener is on {}; connect to that address, or listen "
+              "on the wildcard",
               to_string(query.destination), to_string(first->second->source));
 }
 
@@ -88,14 +90,15 @@ Event* Agent::admit(cm::Connection& connection, const cm::Wanted& wanted, ibv_qp
                     Time now) {
   const mad::Address& from = connection.address();
   const auto refused = [&](const Error& error) {
-    VERBENA_TRACE(trace::Topic::connection, "rejected a request from {}: {}",
+    VERBENA_TRACE(trace::Topic::connection_failure, "rejected a request from {}: {}",
                   to_string(from.remote_gid), error.why);
     refuse(connection, error.code == closed_port, now);
     return nullptr;
   };
   if (config_.is_infiniband() && type != IBV_QPT_UD && !resolver_.attach(arrival_of(from), 0)) {
-    VERBENA_TRACE(trace::Topic::connection, "rejected a request for {}: LID {} is another port's",
-                  to_string(from.local_gid), raw(from.local_lid));
+    VERBENA_TRACE(trace::Topic::connection_failure,
+                  "rejected a request for {}: LID {} is another port's", to_string(from.local_gid),
+                  raw(from.local_lid));
     connection.reject(wire::RejectReason::invalid_gid, {}, now);
     connection.release(now);
     return nullptr;
@@ -108,7 +111,9 @@ Event* Agent::admit(cm::Connection& connection, const cm::Wanted& wanted, ibv_qp
   Id& listener = **found;
   Backlog& backlog = *listener.backlog;
   if (backlog.room == 0) {
-    VERBENA_TRACE(trace::Topic::connection, "{} must wait: the backlog of {} is full",
+    VERBENA_TRACE(trace::Topic::connection,
+                  "{} must wait: the backlog of {} is full; take requests sooner, or give "
+                  "rdma_listen a larger backlog",
                   to_string(header->requester), to_string(listener.source));
     if (!from.is_local() || backlog.overflow_size >= config_.max_overflow) {
       connection.ignore();

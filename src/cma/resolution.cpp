@@ -69,8 +69,8 @@ void take_source(Address& source, const Resolution& resolution) {
 
 void explain_late_failure(const Id& id, const char* what, const Error& error) {
   if (error.ours) trace::tell_user(error.why);
-  VERBENA_TRACE(trace::Topic::connection, "no {} for {}: {}", what, to_string(id.destination),
-                error.why);
+  VERBENA_TRACE(trace::Topic::connection_failure, "no {} for {}: {}", what,
+                to_string(id.destination), error.why);
 }
 
 }  // namespace

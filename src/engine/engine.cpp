@@ -5,11 +5,13 @@
 #include <cstdlib>
 
 #include "base/settings.h"
+#include "engine/census.h"
 #include "engine/connection_manager.h"
 #include "engine/control.h"
 #include "engine/keepalive.h"
 #include "engine/threads.h"
 #include "engine/udp_link.h"
+#include "node/census.h"
 
 namespace verbena::engine {
 namespace {
@@ -58,6 +60,7 @@ Result<> Engine::start() {
     keepalive_ = TRY(Keepalive::create(*this));
   }
   connections_ = TRY(ConnectionManager::create(*this));
+  control_->handle(node::census_request, [this](auto /*arguments*/) { return take_census(*this); });
 
   TRY(local_links_->start(
       [this](node::Member from, Bytes message) { connections_->on_message(from, message); },

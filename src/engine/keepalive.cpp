@@ -44,7 +44,7 @@ void Keepalive::run_round(Time time) {
     if (dead.erase({record.address.remote_gid, record.remote_qpn}) == 0 ||
         record.state != cm::State::established)
       continue;
-    VERBENA_TRACE(trace::Topic::connection, "disconnecting: {} has been silent for {} ms",
+    VERBENA_TRACE(trace::Topic::connection_failure, "disconnecting: {} has been silent for {} ms",
                   to_string(record.address.remote_gid), limit_ / 1ms);
     engine_.connections().with_agent(
         [&](cma::Agent& agent) { agent.manager().peer_gone(record.local_id, time); });

@@ -16,7 +16,8 @@ int next_poll(ibv_cq_ex* handle) {
 }
 
 int start_poll(ibv_cq_ex* handle, ibv_poll_cq_attr* attributes) {
-  if (attributes != nullptr && attributes->comp_mask != 0) return EINVAL;
+  if (attributes != nullptr && attributes->comp_mask != 0)
+    return report_failure("ibv_start_poll", {EINVAL, "comp_mask is not 0"});
   ours(handle).reading.lock();
   const int error = next_poll(handle);
   if (error != 0) ours(handle).reading.unlock();
@@ -76,7 +77,8 @@ ibv_cq_ex* create_extended_cq(ibv_context* context, ibv_cq_init_attr_ex* init) {
 
 // The device's clock ticks in nanoseconds, and like an adapter's is given whole in tv_nsec.
 int query_clock(ibv_context* /*context*/, ibv_values_ex* values) {
-  if ((values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK) != 0) return EINVAL;
+  if ((values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK) != 0)
+    return report_failure("ibv_query_rt_values_ex", {EINVAL, "the only value is the raw clock"});
   values->raw_clock = {0, now().time_since_epoch().count()};
   return 0;
 }

@@ -84,7 +84,8 @@ int ibv_export_buf_dmabuf_fd(Buffer* /*buffer*/) {
 
 int ibv_query_port_speed(ibv_context* context, std::uint32_t port, std::uint64_t* speed) {
   ibv_port_attr attributes{};
-  if (context == nullptr || speed == nullptr || port > UINT8_MAX) return errno = EINVAL;
+  if (context == nullptr || speed == nullptr || port > UINT8_MAX)
+    return report_failure(__func__, {EINVAL, "an argument is null, or the port is above 255"});
   if (const int error = ibv_query_port(context, port, &attributes)) return error;
   // Four EDR lanes, in units of 100 Mb/s.
   *speed = attributes.state == IBV_PORT_ACTIVE ? 1000 : 0;

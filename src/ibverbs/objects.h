@@ -219,7 +219,8 @@ Result<> not_null(Pointers... pointers) {
 
 inline Result<> check_unused(const verbs::Shared& object, const char* what, const char* users) {
   if (object.users() == 0) return {};
-  return fail(EBUSY, "the {} is still used by {} ({})", what, users, object.users());
+  return fail(EBUSY, "the {} is still used by {} ({}); destroy those first", what, users,
+              object.users());
 }
 
 /// Posts a list of work requests, and points `bad` at the first that is refused.

@@ -14,9 +14,6 @@ namespace verbena::net {
 
 namespace {
 
-/// The kernel lowers this to net.core.rmem_max and wmem_max.
-constexpr int wanted_buffer_size = 4 << 20;
-
 template <class T>
 bool set_option(const Fd& socket, int level, int name, const T& value) {
   return setsockopt(socket.get(), level, name, &value, sizeof value) == 0;

@@ -13,6 +13,9 @@ namespace verbena::net {
 /// Socket options from linux/in6.h, which clashes with libc's headers.
 inline constexpr int ipv6_flow_info = 11, ipv6_flow_info_send = 33;
 
+/// The kernel lowers this to net.core.rmem_max and wmem_max.
+inline constexpr int wanted_buffer_size = 4 << 20;
+
 union SocketAddress {
   sockaddr any;
   sockaddr_in v4;

@@ -9,6 +9,32 @@
 #include <memory>
 
 namespace verbena::node {
+namespace {
+
+std::string users_prefix() { return fmt::format("verbena/{}/", geteuid()); }
+
+/// What follows the prefix, in each name that has it and is listened on.
+std::vector<std::string> listened_on(const std::string& prefix) {
+  std::vector<std::string> names;
+  const auto close_file = [](FILE* file) { std::fclose(file); };
+  const std::unique_ptr<FILE, decltype(close_file)> sockets{
+      std::fopen("/proc/thread-self/net/unix", "re")};
+  if (!sockets) return names;
+
+  constexpr std::string_view listening_flag = " 00010000 ";
+  const std::string marker = " @" + prefix;
+  std::array<char, 256> buffer;
+  while (std::fgets(buffer.data(), buffer.size(), sockets.get()) != nullptr) {
+    const std::string_view line = buffer.data();
+    const std::size_t name = line.find(marker);
+    if (name == std::string_view::npos || line.find(listening_flag) > name) continue;
+    const std::string_view rest = line.substr(name + marker.size());
+    names.emplace_back(rest.substr(0, rest.find('\n')));
+  }
+  return names;
+}
+
+}  // namespace
 
 Result<> check_node_name(std::string_view name) {
   constexpr std::size_t longest = 56;
@@ -20,7 +46,19 @@ Result<> check_node_name(std::string_view name) {
                     longest);
 }
 
-Names::Names(std::string_view node) : prefix_(fmt::format("verbena/{}/{}/", geteuid(), node)) {}
+std::vector<std::string> nodes_in_use() {
+  std::vector<std::string> nodes;
+  for (const std::string& name : listened_on(users_prefix())) {
+    const std::string node = name.substr(0, name.find('/'));
+    if (name.starts_with(node + "/control/") && std::ranges::count(nodes, node) == 0)
+      nodes.push_back(node);
+  }
+  return nodes;
+}
+
+Names::Names(std::string_view node) : prefix_(fmt::format("{}{}/", users_prefix(), node)) {}
+
+bool Names::has_watcher() const { return !listened_on(watcher()).empty(); }
 
 std::string Names::member(std::uint64_t registry, Member member) const {
   return fmt::format("{}{:x}/{:x}", prefix_, registry, member.handle());
@@ -32,14 +70,14 @@ std::string Names::control(std::uint64_t tag) const {
 
 std::vector<std::string> Names::controls_in_use() const {
   std::vector<std::string> controls;
-  for (const std::string& name : in_use())
+  for (const std::string& name : listened_on(prefix_))
     if (name.starts_with("control/")) controls.push_back(prefix_ + name);
   return controls;
 }
 
 std::vector<std::uint64_t> Names::registries_in_use() const {
   std::vector<std::uint64_t> registries;
-  for (const std::string& name : in_use()) {
+  for (const std::string& name : listened_on(prefix_)) {
     std::uint64_t registry = 0;
     const auto [rest, error] =
         std::from_chars(name.data(), name.data() + name.size(), registry, 16);
@@ -47,26 +85,6 @@ std::vector<std::uint64_t> Names::registries_in_use() const {
       registries.push_back(registry);
   }
   return registries;
-}
-
-std::vector<std::string> Names::in_use() const {
-  std::vector<std::string> names;
-  const auto close_file = [](FILE* file) { std::fclose(file); };
-  const std::unique_ptr<FILE, decltype(close_file)> sockets{
-      std::fopen("/proc/thread-self/net/unix", "re")};
-  if (!sockets) return names;
-
-  constexpr std::string_view listening_flag = " 00010000 ";
-  const std::string marker = " @" + prefix_;
-  std::array<char, 256> buffer;
-  while (std::fgets(buffer.data(), buffer.size(), sockets.get()) != nullptr) {
-    const std::string_view line = buffer.data();
-    const std::size_t name = line.find(marker);
-    if (name == std::string_view::npos || line.find(listening_flag) > name) continue;
-    const std::string_view rest = line.substr(name + marker.size());
-    names.emplace_back(rest.substr(0, rest.find('\n')));
-  }
-  return names;
 }
 
 }  // namespace verbena::node

@@ -12,6 +12,9 @@ namespace verbena::node {
 /// Refuses a node name that would not fit into a socket's name.
 Result<> check_node_name(std::string_view name);
 
+/// The names of this user's nodes that have a process, in this network namespace.
+std::vector<std::string> nodes_in_use();
+
 /// The abstract socket names of one node. The kernel keeps them per network namespace, and frees
 /// them with their last descriptor, so a node leaves nothing behind.
 class Names {
@@ -21,6 +24,7 @@ class Names {
   /// The same in every release, so that different versions meet and can refuse each other.
   std::string door() const { return prefix_ + "door"; }
   std::string watcher() const { return prefix_ + "watcher"; }
+  bool has_watcher() const;
   std::string member(std::uint64_t registry, Member member) const;
 
   /// Where a process answers `verbena ls` and the like. `tag` keeps the processes apart.
@@ -31,9 +35,6 @@ class Names {
   std::vector<std::uint64_t> registries_in_use() const;
 
  private:
-  /// The names that are listened on, less the prefix.
-  std::vector<std::string> in_use() const;
-
   std::string prefix_;
 };
 

@@ -80,7 +80,7 @@ Result<> connect(rdma_cm_id* public_id, const rdma_conn_param* given) {
     param.private_data_len = prefixed.size();
   }
   if (Result<> sent = id.backend().connect(id->handle, param, id->local_ece); !sent) {
-    sent.error().why += fmt::format(" ({})", connection_name(*id));
+    sent.error().why.insert(0, connection_name(*id) + ": ");
     return sent;
   }
   id->connection_open = !id->is_datagram();

@@ -46,7 +46,7 @@ void publish_parameters(Event& event) {
 // Returns whether the step succeeded. If not, the event becomes its `failed` counterpart.
 bool unless_failed(Event& event, const Result<>& step, EventType failed) {
   if (step) return true;
-  VERBENA_TRACE(trace::Topic::connection, "{} becomes {}: {}", name_of(event.reported.type),
+  VERBENA_TRACE(trace::Topic::connection_failure, "{} becomes {}: {}", name_of(event.reported.type),
                 name_of(failed), step.error().why);
   set_type(event, failed);
   event.status = -step.error().code;
@@ -122,7 +122,7 @@ bool deliver(Event& event) {
   }
   (*id)->unacknowledged.push_back(event);
   report_stale_path(**id, event);
-  VERBENA_TRACE(trace::Topic::connection, "{}", describe(**id, event));
+  VERBENA_TRACE(topic_of(event), "{}", describe(**id, event));
   return true;
 }
 
@@ -150,7 +150,7 @@ bool deliver_request(const std::shared_ptr<EventChannel>& channel, Event& event)
     id->responder_resources = event.param.conn.responder_resources;
   }
   if (const Result<> introduced = introduce(*id, synchronous); !introduced) {
-    VERBENA_TRACE(trace::Topic::connection, "turning away a request to {}: {}",
+    VERBENA_TRACE(trace::Topic::connection_failure, "turning away a request to {}: {}",
                   local_name(listener), introduced.error().why);
     if (!destroy_id(id)) delete id;
     return false;

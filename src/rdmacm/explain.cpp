@@ -19,39 +19,113 @@ std::string status_text(int status) { return std::generic_category().message(std
 
 std::string why_unresolved(int status) {
   switch (-status) {
-    case ENODEV: return "the interface that leads there has no RDMA device";
-    case ENETUNREACH: return "there is no route to it";
-    case ETIMEDOUT: return "no answer came in time; is the host up?";
+    case ENODEV:
+      return "the interface that leads there has no RDMA device; use an address on one that has";
+    case ENETUNREACH:
+    case EHOSTUNREACH: return "there is no route to it; check the address, and `ip route get`";
+    case ETIMEDOUT: return "no answer came in time; check that the host is up";
+    case EADDRNOTAVAIL:
+      return "the source address cannot be used; give one of this host's, or none";
     default: return status_text(status);
   }
+}
+
+std::string why_no_path(int status) {
+  if (status == -ETIMEDOUT) return "no answer came in time; check that a subnet manager runs";
+  return status_text(status) + "; check that both ports are active, and in one partition";
+}
+
+const char* remedy_for(wire::RejectReason reason) {
+  using enum wire::RejectReason;
+  switch (reason) {
+    case no_qp:
+    case no_eec:
+    case no_resources: return "try again later, or close some of its connections";
+    case timeout: return "answer sooner, and look for lost packets";
+    case invalid_comm_id:
+    case invalid_comm_instance: return "it has restarted or given up, so connect again";
+    case invalid_service_id: return "start the server first, and check its port and port space";
+    case unsupported:
+    case invalid_transport:
+    case no_rdc: return "use the same type of QP and port space on both sides";
+    case stale_connection:
+    case duplicate_comm_id: return "connect again with a new ID and QP";
+    case invalid_gid:
+    case invalid_lid: return "the path is out of date, so resolve the address and route again";
+    case invalid_sl:
+    case invalid_traffic_class: return "set RDMA_OPTION_ID_TOS to a value that the peer allows";
+    case invalid_hop_limit:
+    case invalid_packet_rate:
+    case invalid_flow_label: return "resolve the route again, or correct the path that was set";
+    case invalid_alternate_gid:
+    case invalid_alternate_lid:
+    case invalid_alternate_sl:
+    case invalid_alternate_traffic_class:
+    case invalid_alternate_hop_limit:
+    case invalid_alternate_packet_rate:
+    case invalid_alternate_flow_label: return "correct the alternate path, or connect without one";
+    case port_and_cm_redirect:
+    case port_redirect: return "connect to the server's other address";
+    case invalid_mtu: return "give the interfaces of both hosts the same MTU";
+    case insufficient_responder_resources: return "raise responder_resources and initiator_depth";
+    case consumer:
+      return "see its log and the event's private data, and check that it listens on this address";
+    case invalid_rnr_retry: return "use another rnr_retry_count";
+    case invalid_class_version: return "update the older of the two RDMA stacks";
+    case vendor_option_unsupported: return "connect again without rdma_set_local_ece";
+  }
+  return "see the peer's log";
+}
+
+std::string no_listener(const Id& id) {
+  return fmt::format("nothing listens on {}; {}", remote_name(id),
+                     remedy_for(wire::RejectReason::invalid_service_id));
 }
 
 // InfiniBand and RoCE give a reason from the CM protocol, and iWARP the errno of its TCP socket.
 std::string why_rejected(const Id& id, int status) {
   const auto reason = static_cast<wire::RejectReason>(status);
-  if (reason == wire::RejectReason::invalid_service_id) {
-    return fmt::format("nothing listens on {}", remote_name(id));
-  }
+  if (reason == wire::RejectReason::invalid_service_id) return no_listener(id);
   if (status == -ECONNREFUSED || status == -ECONNRESET) {
-    return fmt::format("nothing listens on {}, or its program refused", remote_name(id));
+    return fmt::format(
+        "nothing listens on {}, or its program refused; check that it runs, and see its log",
+        remote_name(id));
   }
   if (status < 0) return fmt::format("{} ({})", status_text(status), connection_name(id));
-  return fmt::format("{} (reason {}, {})", wire::describe(reason), status, connection_name(id));
+  return fmt::format("{} (reason {}, {}); {}", wire::describe(reason), status, connection_name(id),
+                     remedy_for(reason));
+}
+
+std::string why_lookup_failed(const Id& id, wire::SidrStatus status) {
+  const auto like = [&](wire::RejectReason reason) {
+    return fmt::format("{} (status {}, {}); {}", wire::describe(status), raw(status),
+                       connection_name(id), remedy_for(reason));
+  };
+  switch (status) {
+    case wire::SidrStatus::unsupported: return no_listener(id);
+    case wire::SidrStatus::rejected: return like(wire::RejectReason::consumer);
+    case wire::SidrStatus::no_qp: return like(wire::RejectReason::no_qp);
+    case wire::SidrStatus::redirect: return like(wire::RejectReason::port_redirect);
+    case wire::SidrStatus::invalid_class_version:
+      return like(wire::RejectReason::invalid_class_version);
+    default: return like({});
+  }
 }
 
 std::string why_unreachable(const Id& id, int status) {
-  const auto sidr_status = static_cast<wire::SidrStatus>(status);
+  if (status > 0) return why_lookup_failed(id, static_cast<wire::SidrStatus>(status));
   if (status == -ETIMEDOUT) {
     return fmt::format(
-        "{} did not answer; check that the host is up and that its RDMA traffic "
-        "is let through",
+        "{} did not answer; check that the host is up, that its RDMA traffic is let through, and "
+        "that its program answers requests",
         remote_name(id));
   }
-  if (status <= 0) return fmt::format("{} ({})", status_text(status), connection_name(id));
-  if (sidr_status == wire::SidrStatus::unsupported) {
-    return fmt::format("nothing listens on {}", remote_name(id));
+  if (status == -EHOSTUNREACH && !id.process.uses_kernel) {
+    return fmt::format(
+        "{} takes no RDMA traffic; check the address, and start the server with --network",
+        remote_name(id));
   }
-  return fmt::format("{} ({})", wire::describe(sidr_status), connection_name(id));
+  return fmt::format("{} ({})", status_text(status), connection_name(id));
 }
 
 std::string group_name(const Event& event) {
@@ -106,9 +180,15 @@ std::string connection_name(const Id& id) {
 }
 
 std::string describe(const Id& id, const rdma_conn_param& param) {
-  if (id.is_datagram()) return fmt::format("UD QP {}", param.qp_num);
-  return fmt::format("QP {}, {} reads in, {} out", param.qp_num, param.responder_resources,
+  if (id.is_datagram()) return fmt::format("UD QP {:#x}", param.qp_num);
+  return fmt::format("QP {:#x}, {} reads in, {} out", param.qp_num, param.responder_resources,
                      param.initiator_depth);
+}
+
+trace::Topic topic_of(const Event& event) {
+  const bool failed = event.status != 0 || event.event == RDMA_CM_EVENT_DEVICE_REMOVAL;
+  const bool is_programs_own = static_cast<cma::EventType>(event.event) == cma::EventType::user;
+  return failed && !is_programs_own ? trace::Topic::connection_failure : trace::Topic::connection;
 }
 
 std::string describe(const Id& id, const Event& event) {
@@ -121,26 +201,34 @@ std::string describe(const Id& id, const Event& event) {
     case addr_error:
       return fmt::format("cannot resolve {}: {}", remote_name(id), why_unresolved(status));
     case route_resolved: return describe_route(id);
-    case route_error: return fmt::format("no path to {}: {}", remote_name(id), status_text(status));
+    case route_error: return fmt::format("no path to {}: {}", remote_name(id), why_no_path(status));
     case connect_request:
       return fmt::format("request from {} to {} on {}", remote_name(id), local_name(id),
                          device_name(id));
     case connect_response:
       return fmt::format("reply {}; the program is to call rdma_establish", connection_name(id));
     case connect_error:
-      return fmt::format("connection failed {}: {}", connection_name(id), status_text(status));
+      return fmt::format(
+          "connection failed {}: {}; destroy the ID, and connect again with a new one",
+          connection_name(id), status_text(status));
     case unreachable: return "unreachable: " + why_unreachable(id, status);
     case rejected: return "rejected: " + why_rejected(id, status);
     case established: return "established " + connection_name(id);
     case disconnected:
       return fmt::format("disconnected {}{}", connection_name(id),
-                         status != 0 ? ": " + status_text(status) : "");
+                         status == -ETIMEDOUT
+                             ? ": the peer did not answer; check that its host is up"
+                         : status != 0 ? ": " + status_text(status)
+                                       : "");
     case device_removal:
       return fmt::format("{} was removed; destroy the ID on {}", device_name(id), local_name(id));
     case multicast_join: return fmt::format("joined {} on {}", group_name(event), device_name(id));
     case multicast_error:
-      return fmt::format("not a member of {}: {}", group_name(event), status_text(status));
-    case addr_change: return fmt::format("{} moved to another interface", local_name(id));
+      return fmt::format("not a member of {}: {}; leave the group, and join it again",
+                         group_name(event), status_text(status));
+    case addr_change:
+      return fmt::format("{} moved to another interface; connect again to follow it",
+                         local_name(id));
     case timewait_exit: return fmt::format("time-wait over {}", connection_name(id));
     case addrinfo_error: return "address information not found: " + status_text(status);
     default: return fmt::format("{} event with status {}", name_of(type), status);

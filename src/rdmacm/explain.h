@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "base/trace.h"
 #include "rdmacm/id.h"
 
 namespace verbena::rdmacm {
@@ -18,7 +19,8 @@ std::string local_name(const Id& id);
 std::string connection_name(const Id& id);
 
 std::string describe(const Id& id, const rdma_conn_param& param);
-/// What happened, and for a failure why.
+trace::Topic topic_of(const Event& event);
+/// What happened, and for a failure why and what to do.
 std::string describe(const Id& id, const Event& event);
 /// "1 unacknowledged DISCONNECTED event".
 std::string describe_unacknowledged(const Id& id, const Membership* membership,

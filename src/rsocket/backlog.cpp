@@ -21,7 +21,7 @@ Result<std::unique_ptr<Stream>> answer(const CmEvent& request, const Sizes& size
 }
 
 void refuse(rdma_cm_id* id, std::string_view why) {
-  VERBENA_TRACE(trace::Topic::connection, "rsocket refuses a connection: {}", why);
+  VERBENA_TRACE(trace::Topic::connection_failure, "rsocket refuses a connection: {}", why);
   rdma_reject(id, nullptr, 0);
 }
 

@@ -175,7 +175,7 @@ void Stream::send_owed() {
 }
 
 void Stream::break_off(Error why) {
-  VERBENA_TRACE(trace::Topic::connection, "rsocket connection broken: {}", why.why);
+  VERBENA_TRACE(trace::Topic::connection_failure, "rsocket connection broken: {}", why.why);
   error_ = std::move(why);
   ended_ = true;
   hang_up();

@@ -146,7 +146,7 @@ void StreamSocket::handle_events() {
       if (!had_ready && !backlog_->has_ready()) continue;
     } else if (state_ == State::connecting) {
       if (Result<> step = continue_connecting(*event); !step) {
-        VERBENA_TRACE(trace::Topic::connection, "rsocket {} cannot connect: {}", number(),
+        VERBENA_TRACE(trace::Topic::connection_failure, "rsocket {} cannot connect: {}", number(),
                       step.error().why);
         connect_error_ = std::move(step.error());
         connection_.stream.reset();

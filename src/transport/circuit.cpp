@@ -27,6 +27,12 @@ void Circuit::aim_at(const verbs::Route& route, Qpn destination) {
   segment_shift_ = std::countr_zero(segment);
 }
 
+std::string Circuit::peer_name() const {
+  return fmt::format("QP {:#x} at {}", raw(destination_),
+                     route_.is_infiniband() ? fmt::format("LID {}", raw(route_.destination_lid))
+                                            : to_string(route_.global.destination));
+}
+
 void Circuit::disconnect(bool peer_died) {
   flush();
   revoke_grants();

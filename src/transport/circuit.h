@@ -43,6 +43,8 @@ class Circuit {
   const verbs::Route& route() const { return route_; }
   Path* path() const { return path_.get(); }
   Qpn destination() const { return destination_; }
+  /// "QP 0x4011 at 192.0.2.1".
+  std::string peer_name() const;
   bool is_reliable() const { return qp.is_reliable(); }
   bool is_lossless() const { return lossless_; }
   bool peer_died() const { return peer_died_; }

@@ -1,9 +1,32 @@
 #include "transport/endpoint.h"
 
 #include "base/trace.h"
+#include "verbs/names.h"
+#include "verbs/transitions.h"
 #include "wire/subnet.h"
 
 namespace verbena::transport {
+
+namespace {
+
+// These are the values that two QPs which are connected by hand must agree on.
+void trace_progress(const Circuit& circuit) {
+  const ibv_qp_attr& set = circuit.qp.attributes();
+  const std::string head = fmt::format("{} QP {:#x} is in {}", verbs::name_of(circuit.qp.type()),
+                                       raw(circuit.qp.number()), verbs::name_of(set.qp_state));
+  if (circuit.qp.type() == IBV_QPT_UD) {
+    if (set.qp_state == IBV_QPS_RTS)
+      VERBENA_TRACE(trace::Topic::qp, "{}: Q_Key {:#x}", head, set.qkey);
+  } else if (set.qp_state == IBV_QPS_RTR) {
+    VERBENA_TRACE(trace::Topic::qp, "{}: peer {}, MTU {}, expects PSN {:#x}", head,
+                  circuit.peer_name(), verbs::mtu_bytes(set.path_mtu), set.rq_psn);
+  } else if (set.qp_state == IBV_QPS_RTS) {
+    VERBENA_TRACE(trace::Topic::qp, "{}: first PSN {:#x}, timeout {}, retry_cnt {}, rnr_retry {}",
+                  head, set.sq_psn, set.timeout, set.retry_cnt, set.rnr_retry);
+  }
+}
+
+}  // namespace
 
 ibv_qp_attr Endpoint::query() {
   ibv_qp_attr attributes = circuit_.qp.attributes();
@@ -40,6 +63,7 @@ void Endpoint::modify(const ibv_qp_attr& wanted, int mask, const verbs::Route& r
     requester_.start(circuit_, requester_.next_psn());
   }
   if (next != previous) {
+    if (trace::enabled()) trace_progress(circuit_);
     owes_drained_event_ = next == IBV_QPS_SQD && (mask & IBV_QP_EN_SQD_ASYNC_NOTIFY) != 0 &&
                           wanted.en_sqd_async_notify != 0;
   }
@@ -70,7 +94,8 @@ bool Endpoint::is_in_partition(const wire::Bth& bth) const {
   if (wire::may_communicate(bth.pkey, circuit_.pkey())) [[likely]]
     return true;
   VERBENA_TRACE(trace::Topic::completion,
-                "QP {:#x}: dropped a packet: its P_Key {:#x} does not match the QP's {:#x}",
+                "QP {:#x}: dropped a packet: its P_Key {:#x} does not match the QP's {:#x}; put "
+                "both QPs in one partition",
                 raw(number()), raw(bth.pkey), raw(circuit_.pkey()));
   return false;
 }

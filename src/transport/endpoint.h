@@ -18,6 +18,7 @@ class Endpoint {
   ibv_qp_type type() const { return circuit_.qp.type(); }
   ibv_qp_state state() const { return circuit_.qp.state(); }
   ibv_qp_attr query();
+  const verbs::Traffic& traffic() { return circuit_.qp.traffic(); }
   bool signals_all() { return circuit_.qp.sends().signals_all(); }
 
   /// Applies a modification that `check_modification` has passed. `route` is for IBV_QP_AV, and
@@ -49,6 +50,8 @@ class Endpoint {
   void probe();
   /// Fails the QP, unless its peer has never answered and so may not be ready yet.
   void give_up_on_peer();
+  const verbs::Route& route() const { return circuit_.route(); }
+  const Path* path() const { return circuit_.path(); }
   std::pair<Gid, Qpn> peer() const {
     return {circuit_.route().global.destination, circuit_.destination()};
   }

@@ -53,7 +53,9 @@ void Receiver::on_unreliable(Circuit& circuit, const Packet& packet) {
     gap_reported_ = verdict != Verdict::done;
   }
   if (verdict == Verdict::not_ready) {
-    VERBENA_TRACE(trace::Topic::completion, "QP {:#x}: dropped a message: no receive is posted",
+    VERBENA_TRACE(trace::Topic::completion,
+                  "QP {:#x}: dropped a message: no receive is posted; UC and UD do not retry, so "
+                  "post receives ahead of the sender",
                   raw(circuit.qp.number()));
   } else if (responder_.failure_completed()) {
     circuit.fail();
@@ -90,7 +92,7 @@ Verdict Receiver::accept_fetch(Circuit& circuit, const wire::Headers& headers) {
   if (unanswered_ >= depth) {
     VERBENA_TRACE(trace::Topic::completion,
                   "QP {:#x}: invalid request: more reads and atomics in flight than its "
-                  "max_dest_rd_atomic of {}",
+                  "max_dest_rd_atomic of {}; raise that, or lower the peer's max_rd_atomic",
                   raw(circuit.qp.number()), depth);
     return Verdict::invalid_request;
   }
@@ -111,6 +113,7 @@ Verdict Receiver::accept_fetch(Circuit& circuit, const wire::Headers& headers) {
   const Verdict verdict = fetch.atomic ? responder_.atomic(circuit.qp, headers, fetch.original)
                                        : responder_.begin_read(circuit.qp, headers);
   if (verdict != Verdict::done) return verdict;
+  circuit.qp.traffic().sent += fetch.atomic ? sizeof fetch.original : fetch.rest.length;
   fetches_.push_back(fetch);
   ++unanswered_;
   return Verdict::done;
@@ -151,6 +154,7 @@ void Receiver::refuse(Circuit& circuit, Psn psn, Verdict verdict) {
                                  : wire::NakCode::remote_operation;
   acknowledgement_ = {psn, wire::AckKind::nak, raw(code)};
   if (!responder_.failure_completed()) {
+    circuit.qp.traffic().count_error(denied ? IBV_WC_REM_ACCESS_ERR : IBV_WC_REM_INV_REQ_ERR);
     circuit.qp.report(denied ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
   }
   circuit.fail();

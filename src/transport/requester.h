@@ -28,7 +28,6 @@ class Requester {
   Psn next_psn() const { return unsent_psn_; }
   /// No request is started and not yet completed.
   bool is_idle(Circuit& circuit) const { return started_ == circuit.qp.sends().head(); }
-  std::uint64_t retransmissions() const { return retransmissions_; }
 
  private:
   enum class Step { sent, stop };
@@ -69,7 +68,6 @@ class Requester {
   std::uint8_t not_ready_retries_ = 0, not_ready_probes_ = 0;
   Time deadline_ = never, give_up_at_ = never, not_ready_until_{};
   Congestion congestion_;
-  std::uint64_t retransmissions_ = 0;
 };
 
 }  // namespace verbena::transport

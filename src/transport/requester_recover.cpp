@@ -123,7 +123,8 @@ void Requester::on_fetched(Circuit& circuit, const Packet& packet) {
 
 void Requester::on_nak(Circuit& circuit, wire::NakCode code) {
   const auto refused = [&](ibv_wc_status status, const char* why) {
-    VERBENA_TRACE(trace::Topic::completion, "QP {:#x}: the peer's QP {:#x} {}",
+    VERBENA_TRACE(trace::Topic::completion,
+                  "QP {:#x}: the peer's QP {:#x} {}; the peer's trace says which",
                   raw(circuit.qp.number()), raw(circuit.destination()), why);
     fail(circuit, status);
   };
@@ -235,14 +236,12 @@ void Requester::on_migration(Circuit& circuit, bool was_lossless) {
 }
 
 void Requester::give_up(Circuit& circuit) {
-  VERBENA_TRACE(
-      trace::Topic::completion, "QP {:#x}: retries exceeded: QP {:#x} at {} {}",
-      raw(circuit.qp.number()), raw(circuit.destination()),
-      circuit.route().is_infiniband() ? fmt::format("LID {}", raw(circuit.route().destination_lid))
-                                      : to_string(circuit.route().global.destination),
-      circuit.peer_died() ? "belonged to a process that has ended"
-                          : "does not answer; it is gone, is not in RTR or RTS, or was "
-                            "given another QP number, address, partition or PSN than ours");
+  VERBENA_TRACE(trace::Topic::completion, "QP {:#x}: retries exceeded: {} {}",
+                raw(circuit.qp.number()), circuit.peer_name(),
+                circuit.peer_died()
+                    ? "belonged to a process that has ended; connect again with a new QP"
+                    : "does not answer; check that it exists, is in RTR or RTS, and was given our "
+                      "QP number, address, partition and PSN");
   fail(circuit, IBV_WC_RETRY_EXC_ERR);
 }
 

@@ -30,9 +30,9 @@ ibv_wc_status check_length(Circuit& circuit, const verbs::SendWork& work) {
   }
   VERBENA_TRACE(trace::Topic::completion, "QP {:#x}: local length error: {} bytes, but {}",
                 raw(circuit.qp.number()), work.length,
-                work.is_atomic()
-                    ? "an atomic has 8"
-                    : fmt::format("a {} has at most {}", datagram ? "datagram" : "message", most));
+                work.is_atomic() ? "an atomic has 8"
+                                 : fmt::format("a {} has at most {}; split it",
+                                               datagram ? "datagram" : "message", most));
   return IBV_WC_LOC_LEN_ERR;
 }
 
@@ -82,6 +82,7 @@ Requester::Step Requester::begin(Circuit& circuit, verbs::SendWork& work) {
     return fail_in_turn(circuit, IBV_WC_LOC_PROT_ERR);
   }
   if (finishes_directly(circuit, work)) {
+    (work.fetches() ? qp.traffic().received_directly : qp.traffic().sent_directly) += work.length;
     qp.complete_send(IBV_WC_SUCCESS);
     ++current_;
   }
@@ -191,7 +192,7 @@ void Requester::count_sent(Circuit& circuit, verbs::SendWork& work, std::uint32_
     }
     unsent_psn_ = send_psn_ + packets;
   } else {
-    ++retransmissions_;
+    ++circuit.qp.traffic().retries;
   }
   send_psn_ = send_psn_ + packets;
   if (distance(work.first_psn, send_psn_) == work.packets) ++current_;

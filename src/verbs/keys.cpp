@@ -100,7 +100,9 @@ std::string KeyTable::explain(const Domain& domain, const Reach& reach) const {
 }
 
 void KeyTable::trace_bad_entry(const Domain& domain, const Reach& reach) const {
-  VERBENA_TRACE(trace::Topic::completion, "local protection error: a scatter entry {}",
+  VERBENA_TRACE(trace::Topic::completion,
+                "local protection error: a scatter entry {}; compare its lkey, addr and length "
+                "with the region that was registered",
                 explain(domain, reach));
 }
 

@@ -21,6 +21,10 @@ std::string bit_names(unsigned bits, const char* prefix, std::span<const char* c
   return text;
 }
 
+std::string value_name(unsigned value, const char* prefix, std::span<const char* const> names) {
+  return value < names.size() ? fmt::format("{}{}", prefix, names[value]) : std::to_string(value);
+}
+
 }  // namespace
 
 const char* name_of(ibv_qp_state state) {
@@ -38,6 +42,29 @@ const char* name_of(ibv_qp_type type) {
     case IBV_QPT_XRC_RECV: return "XRC receive";
     default: return "unknown";
   }
+}
+
+std::string name_of(ibv_wc_status status) {
+  // clang-format off
+  static constexpr std::array names{
+      "SUCCESS", "LOC_LEN_ERR", "LOC_QP_OP_ERR", "LOC_EEC_OP_ERR", "LOC_PROT_ERR", "WR_FLUSH_ERR",
+      "MW_BIND_ERR", "BAD_RESP_ERR", "LOC_ACCESS_ERR", "REM_INV_REQ_ERR", "REM_ACCESS_ERR",
+      "REM_OP_ERR", "RETRY_EXC_ERR", "RNR_RETRY_EXC_ERR", "LOC_RDD_VIOL_ERR", "REM_INV_RD_REQ_ERR",
+      "REM_ABORT_ERR", "INV_EECN_ERR", "INV_EEC_STATE_ERR", "FATAL_ERR", "RESP_TIMEOUT_ERR",
+      "GENERAL_ERR"};
+  // clang-format on
+  static_assert(names.size() == IBV_WC_GENERAL_ERR + 1);
+  return value_name(status, "IBV_WC_", names);
+}
+
+std::string name_of(ibv_wr_opcode opcode) {
+  // clang-format off
+  static constexpr std::array names{
+      "RDMA_WRITE", "RDMA_WRITE_WITH_IMM", "SEND", "SEND_WITH_IMM", "RDMA_READ",
+      "ATOMIC_CMP_AND_SWP", "ATOMIC_FETCH_AND_ADD", "LOCAL_INV", "BIND_MW", "SEND_WITH_INV", "TSO"};
+  // clang-format on
+  static_assert(names.size() == IBV_WR_TSO + 1);
+  return value_name(opcode, "IBV_WR_", names);
 }
 
 std::string attribute_names(unsigned mask) {

@@ -1,5 +1,6 @@
 #include "verbs/queue_pair.h"
 
+#include "base/trace.h"
 #include "verbs/names.h"
 #include "verbs/transitions.h"
 
@@ -79,6 +80,13 @@ void QueuePair::enter(ibv_qp_state state) {
 
 void QueuePair::flush() {
   if (state() != IBV_QPS_ERR && state() != IBV_QPS_SQE) return;
+  if (!sends_.is_empty() || (state() == IBV_QPS_ERR && !receives_.is_empty())) {
+    VERBENA_TRACE(trace::Topic::qp,
+                  "QP {:#x} is in {}, so its work requests complete with IBV_WC_WR_FLUSH_ERR; {}",
+                  raw(number_), name_of(state()),
+                  traffic_.errors != 0 ? "the cause is the QP's earlier error"
+                                       : "this is usual when a connection ends");
+  }
   while (!sends_.is_empty()) complete_send(IBV_WC_WR_FLUSH_ERR);
   if (xrc_) aim_at_srq(srq_number_);
   while (state() == IBV_QPS_ERR && !receives_.is_empty()) {
@@ -86,9 +94,21 @@ void QueuePair::flush() {
   }
 }
 
+void QueuePair::note_failure(ibv_wc_status status, std::uint64_t id, const SendWork* send) {
+  if (status == IBV_WC_WR_FLUSH_ERR) return;
+  traffic_.count_error(status);
+  VERBENA_TRACE(trace::Topic::completion, "QP {:#x}: the {} with wr_id {:#x} completes with {}",
+                raw(number_),
+                send != nullptr ? name_of(static_cast<ibv_wr_opcode>(send->opcode)) : "receive", id,
+                name_of(status));
+}
+
 Result<> QueuePair::check_sending() const {
   if (state() >= IBV_QPS_RTS) return {};
-  return fail(EINVAL, "the QP is in {}, and sends need RTS", name_of(state()));
+  return fail(
+      EINVAL,
+      "the QP is in {}, and sends need RTS; connect it first, or with rdma_cm wait for ESTABLISHED",
+      name_of(state()));
 }
 
 Result<> QueuePair::check_sends(const ibv_send_wr* list) const {
@@ -123,9 +143,10 @@ Result<> QueuePair::post_send(const ibv_send_wr& request) {
 
 Result<> QueuePair::post_receive(const ibv_recv_wr& request) {
   if (shared_receives_ || type_ == IBV_QPT_XRC_SEND || xrc_) {
-    return fail(EINVAL, "the QP has no receive queue of its own: use ibv_post_srq_recv");
+    return fail(EINVAL, "the QP has no receive queue of its own; use ibv_post_srq_recv");
   }
-  if (state() == IBV_QPS_RESET) return fail(EINVAL, "the QP is in RESET, and receives need INIT");
+  if (state() == IBV_QPS_RESET)
+    return fail(EINVAL, "the QP is in RESET, and receives need INIT; call ibv_modify_qp first");
   TRY(receives_.post(request));
   flush();
   return {};
@@ -134,6 +155,8 @@ Result<> QueuePair::post_receive(const ibv_recv_wr& request) {
 void QueuePair::complete_receive(ibv_wc completion, bool solicited) {
   completion.wr_id = receives_.front().id;
   completion.qp_num = raw(number_);
+  if (completion.status != IBV_WC_SUCCESS) [[unlikely]]
+    note_failure(completion.status, completion.wr_id, nullptr);
   receives_.pop();
   overrun_ |= !target_.completions->push_receive(completion, solicited);
 }

@@ -3,6 +3,7 @@
 #include "verbs/keys.h"
 #include "verbs/receive_queue.h"
 #include "verbs/send_queue.h"
+#include "verbs/traffic.h"
 #include "verbs/xrc_domain.h"
 
 namespace verbena::verbs {
@@ -33,6 +34,7 @@ class QueuePair {
   const Domain& domain() const { return *domain_; }
   bool is_reliable() const { return type_ != IBV_QPT_UC && type_ != IBV_QPT_UD; }
   SendQueue& sends() { return sends_; }
+  Traffic& traffic() { return traffic_; }
   bool can_receive() const { return state() >= IBV_QPS_RTR && state() != IBV_QPS_ERR; }
   bool is_sending() const { return state() == IBV_QPS_RTS || state() == IBV_QPS_SQD; }
 
@@ -64,7 +66,15 @@ class QueuePair {
   /// Binds or invalidates a window.
   ibv_wc_status run_local(const SendWork& work);
   /// Completes the oldest send request.
-  void complete_send(ibv_wc_status status) { overrun_ |= !sends_.complete(status, number_); }
+  void complete_send(ibv_wc_status status) {
+    const SendWork& work = sends_.front();
+    if (status == IBV_WC_SUCCESS) [[likely]] {
+      (work.fetches() ? traffic_.received : traffic_.sent) += work.length;
+    } else {
+      note_failure(status, work.id, &work);
+    }
+    overrun_ |= !sends_.complete(status, number_);
+  }
 
   /// On XRC, before each use of the calls below: the request names an SRQ, which brings its own
   /// domain and CQ. False if there is none.
@@ -86,6 +96,8 @@ class QueuePair {
 
  private:
   void flush();
+  /// `send` is null for a receive.
+  [[gnu::cold]] void note_failure(ibv_wc_status status, std::uint64_t id, const SendWork* send);
   Result<> check_sending() const;
 
   const KeyTable& keys_;
@@ -93,6 +105,7 @@ class QueuePair {
   Qpn number_;
   ibv_qp_type type_;
   bool overrun_ = false;
+  Traffic traffic_;
   SendQueue sends_;
   /// With an SRQ, this holds only the request of the message under way.
   ReceiveQueue receives_;

@@ -17,7 +17,10 @@ Result<> ReceiveQueue::check_size(std::uint32_t depth, std::uint32_t entries) {
 }
 
 Result<> ReceiveQueue::post(const ibv_recv_wr& request) {
-  if (size() == depth()) return fail(ENOMEM, "the receive queue is full, at {} requests", depth());
+  if (size() == depth())
+    return fail(ENOMEM,
+                "the receive queue is full, at {} requests; post fewer, or create it larger",
+                depth());
   const auto count = static_cast<std::uint32_t>(request.num_sge);
   if (count > max_entries_) {
     return fail(EINVAL, "num_sge is {}, but the queue was created for {}", request.num_sge,

@@ -77,12 +77,13 @@ Verdict Responder::admit(QueuePair& qp, const wire::Headers& headers) {
 
 Verdict Responder::check_right(QueuePair& qp, unsigned access) {
   if ((qp.attributes().qp_access_flags & access) == 0) {
-    return invalid(qp, "its qp_access_flags lack {}", access_names(access));
+    return invalid(qp, "its qp_access_flags lack {}; add that with ibv_modify_qp",
+                   access_names(access));
   }
   if (access != IBV_ACCESS_REMOTE_WRITE && qp.attributes().max_dest_rd_atomic == 0) {
     return invalid(qp,
                    "its max_dest_rd_atomic (responder_resources) is 0, so it takes no reads "
-                   "or atomics");
+                   "or atomics; raise that when connecting or accepting");
   }
   return Verdict::done;
 }
@@ -93,7 +94,9 @@ Verdict Responder::reach(QueuePair& qp, Reach wanted, const char* operation) {
   if (wanted.length == 0) return Verdict::done;
   region_ = qp.keys().find(qp.target_domain(), wanted);
   if (region_ != nullptr) return Verdict::done;
-  VERBENA_TRACE(trace::Topic::completion, "QP {:#x}: remote access error: the {} {}",
+  VERBENA_TRACE(trace::Topic::completion,
+                "QP {:#x}: remote access error: the {} {}; compare the peer's rkey, address and "
+                "length with the region that was registered",
                 raw(qp.number()), operation, qp.keys().explain(qp.target_domain(), wanted));
   return Verdict::access_denied;
 }
@@ -103,8 +106,9 @@ Verdict Responder::place(QueuePair& qp, const wire::Headers& headers, Bytes payl
   const std::uint16_t traits = wire::traits(headers.bth.opcode);
   if (const Verdict order = admit(qp, headers); order != Verdict::done) return order;
   if ((traits & trait::last) ? payload.size() > segment : payload.size() != segment) {
-    return invalid(qp, "a packet carries {} bytes on a path whose MTU is {}", payload.size(),
-                   segment);
+    return invalid(
+        qp, "a packet carries {} bytes on a path whose MTU is {}; give both QPs the same path_mtu",
+        payload.size(), segment);
   }
   if (traits & trait::first) received_ = 0;
 
@@ -113,6 +117,7 @@ Verdict Responder::place(QueuePair& qp, const wire::Headers& headers, Bytes payl
     verdict = place_write(qp, headers, payload);
   } else if (ReceiveWork* work = qp.current_receive()) {
     verdict = scatter(qp, *work, payload);
+    if (verdict == Verdict::done) qp.traffic().received += payload.size();
   }
   if (verdict != Verdict::done) return verdict;
 
@@ -154,6 +159,7 @@ Verdict Responder::place_write(QueuePair& qp, const wire::Headers& headers, Byte
     copy_in_order(region_->at(wanted.address), payload);
   }
   received_ += payload.size();
+  qp.traffic().received += payload.size();
   return Verdict::done;
 }
 
@@ -161,7 +167,7 @@ Verdict Responder::scatter(QueuePair& qp, ReceiveWork& work, Bytes bytes) {
   if (received_ + bytes.size() > work.capacity) [[unlikely]] {
     VERBENA_TRACE(trace::Topic::completion,
                   "QP {:#x}: local length error: a message of at least {} bytes{} met a receive "
-                  "of {}",
+                  "of {}; post longer receives",
                   raw(qp.number()), received_ + bytes.size(),
                   qp.type() == IBV_QPT_UD ? ", 40 of them for the GRH," : "", work.capacity);
     return fail_receive(qp, IBV_WC_LOC_LEN_ERR, Verdict::invalid_request);
@@ -211,7 +217,8 @@ Verdict Responder::atomic(QueuePair& qp, const wire::Headers& headers, std::uint
 
   std::uint8_t* place = region_->at(request.address);
   if ((request.address | reinterpret_cast<std::uintptr_t>(place)) % sizeof original != 0) {
-    return invalid(qp, "an atomic's address, {:#x}, is not a multiple of 8", request.address);
+    return invalid(qp, "an atomic's address, {:#x}, is not a multiple of 8; align it",
+                   request.address);
   }
   const std::atomic_ref word{*reinterpret_cast<std::uint64_t*>(place)};
   if (wire::operation_of(headers.bth.opcode) == wire::Operation::fetch_add) {
@@ -227,8 +234,9 @@ Verdict Responder::datagram(QueuePair& qp, const wire::Headers& headers, Bytes p
                             const Route& from) {
   failure_completed_ = false;
   if (headers.deth.qkey != qp.attributes().qkey) {
-    return invalid(qp, "a datagram has Q_Key {:#x}, and the QP {:#x}", headers.deth.qkey,
-                   qp.attributes().qkey);
+    return invalid(qp,
+                   "a datagram has Q_Key {:#x}, and the QP {:#x}; correct the sender's remote_qkey",
+                   headers.deth.qkey, qp.attributes().qkey);
   }
   ReceiveWork* work = qp.current_receive();
   if (work == nullptr) return Verdict::not_ready;
@@ -245,6 +253,7 @@ Verdict Responder::datagram(QueuePair& qp, const wire::Headers& headers, Bytes p
   if (verdict != Verdict::done) return verdict;
 
   ibv_wc completion = completion_for(headers, IBV_WC_RECV, wire::grh_size + payload.size());
+  qp.traffic().received += payload.size();
   completion.src_qp = raw(headers.deth.source_qp);
   completion.slid = raw(from.source_lid);
   completion.sl = reported_service_level(from);

@@ -34,7 +34,10 @@ Result<> check_inline(std::span<const ibv_sge> entries, std::uint32_t most) {
     length += entry.length;
   }
   if (length <= most) return {};
-  return fail(EINVAL, "{} bytes of inline data, but the QP was created for {}", length, most);
+  return fail(EINVAL,
+              "{} bytes of inline data, but the QP was created for {}; raise cap.max_inline_data, "
+              "or leave out IBV_SEND_INLINE",
+              length, most);
 }
 
 ibv_wc_opcode completion_opcode(unsigned opcode) {
@@ -81,12 +84,12 @@ SendQueue::SendQueue(const ibv_qp_init_attr& init, CompletionQueue& completions)
 
 Result<> SendQueue::check(const ibv_send_wr& request, std::uint32_t ahead) const {
   if (!supports(type_, request.opcode)) {
-    return fail(EINVAL, "a {} QP does not take opcode {}", name_of(type_), raw(request.opcode));
+    return fail(EINVAL, "a {} QP does not take opcode {}", name_of(type_), name_of(request.opcode));
   }
   const auto entries = entries_of(request);
   if (entries.size() > max_entries_) {
-    return fail(EINVAL, "num_sge is {}, but the QP was created for {}", request.num_sge,
-                max_entries_);
+    return fail(EINVAL, "num_sge is {}, but the QP was created for {}; raise cap.max_send_sge",
+                request.num_sge, max_entries_);
   }
   if (!entries.empty() && entries.data() == nullptr) return fail(EINVAL, "sg_list is null");
   if (carries_inline(request)) TRY(check_inline(entries, max_inline()));

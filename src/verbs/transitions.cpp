@@ -66,7 +66,8 @@ Result<Transition> transition_between(ibv_qp_state from, ibv_qp_state to) {
   for (const Transition& transition : transitions) {
     if (transition.from == from && transition.to == to) return transition;
   }
-  return fail(EINVAL, "a QP cannot move from {} to {}", name_of(from), name_of(to));
+  return fail(EINVAL, "a QP cannot move from {} to {}; the way up is RESET, INIT, RTR, RTS",
+              name_of(from), name_of(to));
 }
 
 Result<> check_values(const ibv_qp_attr& wanted, int mask) {
@@ -110,10 +111,11 @@ Result<> check_modification(ibv_qp_type type, ibv_qp_state current, const ibv_qp
                 name_of(type), attribute_names(attributes),
                 std::has_single_bit(attributes) ? "is" : "are", fault);
   };
-  if (const int missing = required & ~mask & ~ignored_by(type)) return refuse(missing, "missing");
+  if (const int missing = required & ~mask & ~ignored_by(type))
+    return refuse(missing, "missing; set that in the attributes and the mask");
   if (const int extra =
           mask & ~(required | transition.optional.of(type) | IBV_QP_STATE | ignored_by(type))) {
-    return refuse(extra, "not allowed");
+    return refuse(extra, "not allowed; take that out of the mask");
   }
   return check_values(wanted, mask);
 }

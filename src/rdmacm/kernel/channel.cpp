@@ -260,7 +260,7 @@ class KernelChannel final : public cma::Channel {
   }
 
   static Result<> about(const sockaddr& address, Result<> outcome) {
-    if (!outcome) outcome.error().why += fmt::format(" ({})", to_string(to_address(address)));
+    if (!outcome) outcome.error().why.insert(0, to_string(to_address(address)) + ": ");
     return outcome;
   }
 

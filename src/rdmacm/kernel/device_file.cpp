@@ -31,15 +31,22 @@ void request_module() {
 // ucma gives only an error number. These are what each means there.
 std::string likely_cause(int error) {
   switch (error) {
-    case EINVAL: return "the ID is in the wrong state for this, or an argument is out of range";
-    case EADDRINUSE: return "another ID holds that address and port";
-    case EADDRNOTAVAIL: return "the address is not this host's, or another ID holds the port";
-    case ENODEV: return "the address is on an interface that has no RDMA device";
+    case EINVAL:
+      return "the ID is in the wrong state for this, or an argument is out of range; wait for the "
+             "event of each step before the next";
+    case EADDRINUSE:
+      return "another ID holds that address and port; `rdma resource show cm_id` names its process";
+    case EADDRNOTAVAIL:
+      return "the address is not this host's, or another ID holds the port; see `ip address` and "
+             "`rdma resource show cm_id`";
+    case ENODEV:
+      return "the address is on an interface that has no RDMA device; `rdma link` shows those that "
+             "have";
     case ECONNREFUSED: return "nothing listens there";
     case EACCES: return "the port is privileged, or the process changed its credentials";
     case ENOSYS: return "it does not know this option or command";
     case EIO:
-    case ENXIO: return "the ID's device has been removed";
+    case ENXIO: return "the ID's device has been removed; destroy the ID";
     default: return std::generic_category().message(error);
   }
 }
