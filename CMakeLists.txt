@@ -23,6 +23,7 @@ include_directories(src)
 
 find_package(Boost 1.81 REQUIRED CONFIG)
 find_package(Threads REQUIRED)
+include(cmake/sanitizers.cmake)
 include(cmake/targets.cmake)
 
 file(STRINGS src/layers layers REGEX "^[a-z]")
@@ -32,6 +33,8 @@ foreach(line IN LISTS layers)
     add_subdirectory(src/${layer})
   endif()
 endforeach()
+
+include(cmake/install.cmake)
 
 if(VERBENA_TESTS)
   enable_testing()

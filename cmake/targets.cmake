@@ -5,6 +5,15 @@ function(verbena_sources out)
   set(${out} ${found} PARENT_SCOPE)
 endfunction()
 
+# verbena_link_statically(TARGET RUNTIME...): a private copy of libstdc++ or libgcc, except under a
+# sanitizer, which has to intercept their functions.
+function(verbena_link_statically target)
+  if(NOT VERBENA_SANITIZE)
+    list(TRANSFORM ARGN PREPEND -static-)
+    target_link_options(${target} PRIVATE ${ARGN})
+  endif()
+endfunction()
+
 # verbena_layer(NAME [LIBRARY...]): the static library verbena_NAME.
 function(verbena_layer name)
   verbena_sources(sources)
@@ -29,7 +38,8 @@ function(verbena_preload name)
   set_target_properties(${name} PROPERTIES SOVERSION 1 LINK_DEPENDS ${map})
   target_link_libraries(${name} PRIVATE ${ARGN})
   # libgcc stays shared: with a private copy of the unwinder, pthread_cancel aborts.
-  target_link_options(${name} PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL
+  verbena_link_statically(${name} libstdc++)
+  target_link_options(${name} PRIVATE LINKER:--exclude-libs,ALL
                       LINKER:-z,nodelete,-z,defs LINKER:--version-script=${map})
 endfunction()
 

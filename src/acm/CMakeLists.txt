@@ -11,7 +11,5 @@ target_link_libraries(verbena-acm PRIVATE verbena_acm)
 target_link_options(verbena-acm PRIVATE LINKER:--export-dynamic-symbol=acm_*
                     LINKER:--export-dynamic-symbol=ib_any_gid)
 
-configure_file(verbena-acm.service.in verbena-acm.service @ONLY)
 install(TARGETS verbena-acm DESTINATION bin)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/verbena-acm.service verbena-acm.socket
-        DESTINATION lib/systemd/system)
+install(FILES verbena-acm.service verbena-acm.socket DESTINATION lib/systemd/system)

@@ -11,7 +11,10 @@ add_executable(verbena ${sources})
 target_link_libraries(verbena PRIVATE verbena_json_output)
 target_link_libraries(verbena PRIVATE verbena_node verbena_paths verbena_report verbena_verbs)
 # Loading libstdc++ would take as long as everything else that `verbena run` does.
-target_link_options(verbena PRIVATE -static-libstdc++ -static-libgcc)
+verbena_link_statically(verbena libstdc++ libgcc)
+if(VERBENA_SANITIZE)
+  target_compile_definitions(verbena PRIVATE VERBENA_SANITIZER_RUNTIME="${VERBENA_SANITIZER_RUNTIME}")
+endif()
 set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 add_dependencies(verbena verbena-self-test verbena-watcher)
@@ -35,5 +38,7 @@ add_custom_command(
   VERBATIM)
 
 install(TARGETS verbena DESTINATION bin)
-install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} DESTINATION lib USE_SOURCE_PERMISSIONS)
+install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} DESTINATION lib
+        FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE
+                         WORLD_READ WORLD_EXECUTE)
 install(DIRECTORY ${share} DESTINATION .)

@@ -129,6 +129,11 @@ Result<Variables> loader_variables(bool kernel_device, Destination destination) 
     sanitizer = setting({"ASAN_OPTIONS"}).value_or("");
   }
 
+#ifdef VERBENA_SANITIZER_RUNTIME
+  // Our libraries are instrumented in this build, and the program may not be.
+  std::erase(preload, VERBENA_SANITIZER_RUNTIME);
+  preload.insert(preload.begin(), VERBENA_SANITIZER_RUNTIME);
+#endif
   // Ours go last, so that a preloaded sanitizer stays first and the user's wrappers still wrap.
   for (const std::string_view library : {"librdmacm.so.1", "libibverbs.so.1"}) {
     if (kernel_device && library == "libibverbs.so.1") continue;

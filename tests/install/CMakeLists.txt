@@ -1,0 +1,3 @@
+add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install.sh)
+set_tests_properties(install PROPERTIES LABELS lab TIMEOUT 600 SKIP_RETURN_CODE 77
+                     ENVIRONMENT VERBENA_BUILD=${PROJECT_BINARY_DIR})
