@@ -1,14 +1,12 @@
 // Loads a path daemon, ours or the stock one, that serves host h2 of tests/lab/ib-fabric.
 //
-//   acm_load table HOSTS              ns for a look-up in the shared table
-//   acm_load warm CLIENTS HOSTS       cached look-ups a second, each client with one at a time
-//   acm_load echo CLIENTS HOSTS       the same from a server that does no work: the machine's limit
-//   acm_load cold CLIENTS HOSTS       ms for the first look-up of each host
-//   acm_load crowd CLIENTS            how many of that many clients are answered at once
-//   acm_load split | pipeline | deaf  1 if the daemon copes with such a client, else 0
+//   acm_load table HOSTS           µs for a look-up in the shared table
+//   acm_load single HOSTS          µs for a cached look-up on the socket
+//   acm_load warm CLIENTS HOSTS    cached look-ups a second, each client with one at a time
+//   acm_load echo CLIENTS HOSTS    the same from a server that does no work: the machine's limit
+//   acm_load cold CLIENTS HOSTS    µs for the first look-ups of all the hosts
 
 #include <sys/epoll.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -45,9 +43,9 @@ Result<Fd> connect_client() {
   return fd;
 }
 
-bool ask(const Fd& fd, unsigned host, int flags = 0) {
+bool ask(const Fd& fd, unsigned host) {
   const wire::AcmMessage message = request_for(host);
-  return send(fd.get(), &message, message_size, MSG_NOSIGNAL | flags) == message_size;
+  return send(fd.get(), &message, message_size, MSG_NOSIGNAL) == message_size;
 }
 
 /// A host's LID is its number.
@@ -87,7 +85,7 @@ Result<double> drive(unsigned client_count, unsigned hosts, unsigned total) {
   return seconds_since(start);
 }
 
-Result<double> table_nanoseconds(unsigned hosts) {
+Result<double> table_microseconds(unsigned hosts) {
   TRY(drive(64, hosts, hosts));
   paths::Client& client = paths::Client::system();
   constexpr unsigned total = 3'000'000;
@@ -98,40 +96,7 @@ Result<double> table_nanoseconds(unsigned hosts) {
     if (!answer || raw(answer->paths[0].dlid) != host)
       return fail(ENODATA, "the table lacks host {}", host);
   }
-  return seconds_since(start) * 1e9 / total;
-}
-
-unsigned crowd(unsigned wanted) {
-  std::vector<Fd> clients;
-  while (clients.size() < wanted) {
-    auto fd = connect_client();
-    if (!fd || !ask(*fd, first_host) || !gets_right_answer(*fd)) break;
-    clients.push_back(std::move(*fd));
-  }
-  return clients.size();
-}
-
-Result<bool> copes(std::string_view manner) {
-  const Fd fd = TRY(connect_client());
-  const wire::AcmMessage message = request_for(first_host);
-  if (manner == "split") {
-    send(fd.get(), &message, 20, MSG_NOSIGNAL);
-    std::this_thread::sleep_for(100ms);
-    send(fd.get(), message.bytes().data() + 20, message_size - 20, MSG_NOSIGNAL);
-    return gets_right_answer(fd);
-  }
-  if (manner == "pipeline") {
-    std::vector<std::uint8_t> two;
-    for (int i = 0; i < 2; ++i)
-      two.insert(two.end(), message.bytes().begin(), message.bytes().end());
-    send(fd.get(), two.data(), two.size(), MSG_NOSIGNAL);
-    return gets_right_answer(fd) && gets_right_answer(fd);
-  }
-  if (manner != "deaf") return fail(EINVAL, "there is no measure '{}'", manner);
-  // Slowly, so that each request arrives alone, until the unread answers fill the socket.
-  for (int i = 0; i < 2000 && ask(fd, first_host, MSG_DONTWAIT); ++i)
-    std::this_thread::sleep_for(1ms);
-  return crowd(1) == 1;
+  return seconds_since(start) * 1e6 / total;
 }
 
 /// Listens where the daemon would.
@@ -170,32 +135,31 @@ Result<std::jthread> start_echo_server() {
   }};
 }
 
+Result<double> look_ups_a_second(unsigned clients, unsigned hosts, unsigned total) {
+  TRY(drive(clients, hosts, hosts));
+  return total / TRY(drive(clients, hosts, total));
+}
+
 Result<double> measure(std::string_view what, unsigned first, unsigned second) {
-  if (what == "table" && first != 0) return table_nanoseconds(first);
-  if (what == "cold" && second != 0) return TRY(drive(first, second, second)) * 1e3;
-  if (what == "crowd") return crowd(first);
+  if (what == "table" && first != 0) return table_microseconds(first);
+  if (what == "single" && first != 0) return 1e6 / TRY(look_ups_a_second(1, first, 30'000));
+  if (what == "cold" && second != 0) return TRY(drive(first, second, second)) * 1e6;
   if ((what == "warm" || what == "echo") && second != 0) {
     const std::jthread server = what == "echo" ? TRY(start_echo_server()) : std::jthread{};
-    const unsigned total = first == 1 ? 30'000 : 300'000;
-    TRY(drive(first, second, second));
-    return total / TRY(drive(first, second, total));
+    return look_ups_a_second(first, second, 300'000);
   }
-  return TRY(copes(what)) ? 1 : 0;
+  return fail(EINVAL, "there is no measure '{}' with those numbers", what);
 }
 
 }  // namespace
 }  // namespace verbena
 
 int main(int argc, char** argv) {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
   const auto number = [&](int index) {
     return index < argc ? std::strtoul(argv[index], nullptr, 10) : 0;
   };
   const auto result = verbena::measure(argc > 1 ? argv[1] : "", number(2), number(3));
   if (!result) std::fprintf(stderr, "acm_load: %s\n", result.error().why.c_str());
-  if (result) std::printf("%.0f\n", *result);
+  if (result) std::printf("%.4f\n", *result);
   return result ? 0 : 1;
 }

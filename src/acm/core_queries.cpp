@@ -172,8 +172,8 @@ void Core::read_host(ClientId client, const wire::AcmHeader& request, Port& port
 
 AcmStatus Core::join_for(ClientId client, const wire::AcmMessage& message) {
   const auto join = wire::decode<wire::AcmJoin>(request_body(message));
-  if (!join || !join->record.mgid.is_multicast() || memberships_.contains(client))
-    return AcmStatus::invalid;
+  if (!join || memberships_.contains(client)) return AcmStatus::invalid;
+  if (!join->record.mgid.is_multicast() && !join->record.mgid.is_zero()) return AcmStatus::invalid;
   // On a real port the kernel counts the members, and joining for any user would need trust in all.
   Port* port = simulated_port();
   if (port == nullptr) return AcmStatus::bad_source;

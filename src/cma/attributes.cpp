@@ -74,6 +74,7 @@ Result<int> Agent::init_qp_attr(Id& id, ibv_qp_attr& attributes) const {
   if (mask & IBV_QP_ALT_PATH) {
     attributes.alt_port_num = attributes.alt_ah_attr.port_num = config_.port;
     attributes.alt_pkey_index = attachment.pkey_index;
+    attributes.alt_timeout = id.ack_timeout.value_or(attributes.alt_timeout);
     attributes.alt_ah_attr.src_path_bits =
         config_.lids.path_bits(attributes.alt_ah_attr.src_path_bits);
     attributes.alt_ah_attr.grh.sgid_index = attachment.gid_index;

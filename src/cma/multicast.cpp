@@ -8,6 +8,8 @@ namespace {
 constexpr std::uint8_t multicast_hop_limit = 64;
 
 Gid infiniband_group(const Id& id, const Address& group) {
+  // The SA makes a new group, and chooses its MGID.
+  if (group.is_wildcard()) return {};
   if (group.family == Family::ib || wire::is_assigned_group(group.host)) return group.host;
   return wire::ip_group_gid(group.host, id.attachment->pkey, id.space != PortSpace::udp);
 }
@@ -20,7 +22,7 @@ Result<JoinHandle> Agent::join(Id& id, Owner owner, const sockaddr& group, bool 
   if (id.state != State::bound && id.state != State::address_resolved)
     return wrong_state(id, "an ID that is bound or has resolved an address");
   if (!id.is_datagram()) return fail(EINVAL, "only an ID for a UD QP can join a group");
-  if (!address.host.is_multicast())
+  if (!address.host.is_multicast() && !(config_.is_infiniband() && address.is_wildcard()))
     return fail(EINVAL, "{} is not a multicast address", to_string(address.host));
   if (joins_.full())
     return fail_setup(ENOMEM, "a process may have {} joins at most", joins_.size());

@@ -34,7 +34,7 @@ Result<const paths::Host*> simulated_host() {
   if (!host) {
     const bool is_absent = host.error().code == ENOENT;
     return fail_setup(ENODEV, "--device ib has no port: {}{}", host.error().why,
-                      is_absent ? "; start `verbena acm` on the simulated subnet first" : "");
+                      is_absent ? " on the simulated subnet" : "");
   }
   if (host->port.state != wire::port_state_active || host->pkeys.empty())
     return fail_setup(ENETDOWN, "--device ib has no port: that of '{}' is not active", name);

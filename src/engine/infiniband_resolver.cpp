@@ -16,6 +16,7 @@ cma::Paths primary_and_alternate(const sa::Answer& answer) {
 
 cma::Group group_as_joined(cma::Group group, const wire::McMemberRecord& record, Lid own_lid) {
   wire::PathRecord& path = group.path;
+  path.dgid = record.mgid;
   path.slid = own_lid;
   path.dlid = record.mlid;
   path.flow_label = record.flow_label;
@@ -46,7 +47,7 @@ InfinibandResolver::InfinibandResolver(Engine& engine, const paths::Host& host)
     : NodeResolver(engine.node()), engine_(engine), host_(host), gid_(host.gid()) {}
 
 template <class T, class Ask>
-cma::Answer<T> InfinibandResolver::answer_later(cma::Ticket ticket, Ask ask) {
+cma::Answer<T> InfinibandResolver::answer_later(cma::Ticket ticket, const Ask& ask) {
   const Result<> added = errands_.add([this, ticket, ask] {
     const Result<T> result = ask();
     engine_.connections().with_agent([&](cma::Agent& agent) { agent.answer(ticket, result); });

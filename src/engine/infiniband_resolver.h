@@ -35,7 +35,7 @@ class InfinibandResolver final : public NodeResolver {
   Result<> check_path(const wire::PathRecord& path) const;
   /// Gives the agent what `ask`, which may block, returns.
   template <class T, class Ask>
-  cma::Answer<T> answer_later(cma::Ticket ticket, Ask ask);
+  cma::Answer<T> answer_later(cma::Ticket ticket, const Ask& ask);
 
   Engine& engine_;
   const paths::Host& host_;

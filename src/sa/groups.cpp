@@ -5,6 +5,10 @@ namespace verbena::sa {
 Groups::Holder Groups::join(const wire::McMemberRecord& member, std::uint64_t components, Time now,
                             Handler handler) {
   const Holder holder{++last_holder_};
+  if (member.mgid.is_zero()) {
+    create(holder, {member, components, std::move(handler), State::joined}, now);
+    return holder;
+  }
   const Key key{member.port_gid, member.mgid};
   keys_[holder] = key;
   groups_[key].joins[holder] = {member, components, std::move(handler)};
@@ -12,7 +16,27 @@ Groups::Holder Groups::join(const wire::McMemberRecord& member, std::uint64_t co
   return holder;
 }
 
+void Groups::create(Holder holder, Join join, Time now) {
+  creators_.insert(holder);
+  join_group(queue_, join.member, join.components, now, [=, this](const auto& answer, Time time) {
+    const bool is_held = creators_.erase(holder) != 0;
+    const auto record = answer.map([](const auto& all) { return all.list.front(); });
+    if (record) {
+      const Key key{join.member.port_gid, record->mgid};
+      Group& group = groups_[key];
+      group.registered |= join.member.join_state;
+      if (is_held) {
+        keys_[holder] = key;
+        (group.joins[holder] = join).member.mgid = record->mgid;
+      }
+      reconcile(key, time);
+    }
+    if (is_held) join.handler(record, time);
+  });
+}
+
 void Groups::leave(Holder holder, Time now) {
+  creators_.erase(holder);
   const auto node = keys_.extract(holder);
   if (!node) return;
   groups_[node.mapped()].joins.erase(holder);
@@ -20,6 +44,7 @@ void Groups::leave(Holder holder, Time now) {
 }
 
 void Groups::leave_all(Time now) {
+  creators_.clear();
   while (!keys_.empty()) leave(keys_.begin()->first, now);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "sa/queries.h"
 
@@ -17,7 +18,8 @@ class Groups {
   /// The queue must be cancelled before this is destroyed.
   explicit Groups(Queue& queue) : queue_(queue) {}
 
-  /// The holder lasts until `leave`, even if its join fails.
+  /// The holder lasts until `leave`, even if its join fails. A zero MGID makes a new group, which
+  /// the SA names.
   Holder join(const wire::McMemberRecord& member, std::uint64_t components, Time now,
               Handler handler);
   void leave(Holder holder, Time now);
@@ -46,12 +48,15 @@ class Groups {
     bool asking = false;
   };
 
+  void create(Holder holder, Join join, Time now);
   void reconcile(Key key, Time now);
   void make_due(bool only_failed, Time now);
 
   Queue& queue_;
   std::map<Key, Group> groups_;
   std::map<Holder, Key> keys_;
+  /// Those whose group has no name yet.
+  std::set<Holder> creators_;
   std::uint64_t last_holder_ = 0;
 };
 

@@ -77,7 +77,6 @@ Result<> check_values(const ibv_qp_attr& wanted, int mask) {
   };
   const std::array<Range, 9> ranges{{
       {IBV_QP_PORT, wanted.port_num, limits::port, limits::port},
-
       {IBV_QP_PATH_MTU, wanted.path_mtu, IBV_MTU_256, IBV_MTU_4096},
       {IBV_QP_TIMEOUT, wanted.timeout, 0, 31},
       {IBV_QP_RETRY_CNT, wanted.retry_cnt, 0, 7},

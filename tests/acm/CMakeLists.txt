@@ -10,17 +10,16 @@ if(HAVE_ACM_PROV_H)
                         ${PROJECT_BINARY_DIR}/tests/acm-plugins)
 endif()
 
-add_library(datagram_verbs MODULE datagram_verbs.cpp)
-target_link_libraries(datagram_verbs PRIVATE -libumad)
+add_executable(migration migration.cpp)
+target_link_libraries(migration PRIVATE -l:librdmacm.so.1 -libverbs)
 add_executable(kernel_routes kernel_routes.cpp)
 target_link_libraries(kernel_routes PRIVATE verbena_paths -l:librdmacm.so.1 -libverbs)
-set_target_properties(datagram_verbs kernel_routes PROPERTIES
-                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests
+set_target_properties(migration kernel_routes PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 add_test(NAME acm_kernel COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernel.sh --boot ${PROJECT_BINARY_DIR})
 set_tests_properties(acm_kernel PROPERTIES LABELS lab TIMEOUT 900)
 
-foreach(part daemon changes stock)
+foreach(part daemon changes stock device)
   verbena_sandbox_test(acm_${part} NEED_NETWORK COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${part}.sh)
 endforeach()

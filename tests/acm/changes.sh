@@ -56,16 +56,21 @@ failover() {
   expect daemon 'new subnet manager, at LID 3'
   within 30 figure_is subscribed 1
 
-  # Reports come from the new manager, and an idle daemon asks it once in ten seconds.
+  # Reports come from the new manager.
   "$IB_FABRIC" console 'Unlink "h8"' >/dev/null
   within 30 resolves 'no such destination' "$(gid 8)"
+}
+test_failover() { on_fabric failover; }
+
+idle() {
+  start_daemon
   local before since=$SECONDS
   before=$(($(figure sa_queries) + $(figure sa_retries)))
   sleep 11
   local asked=$(($(figure sa_queries) + $(figure sa_retries) - before))
   ((asked >= 1 && asked <= (SECONDS - since) / 10 + 1)) || die "an idle daemon sent $asked queries"
 }
-test_failover() { on_fabric failover; }
+test_idle() { on_fabric idle; }
 
 daemon_dies() {
   start_daemon

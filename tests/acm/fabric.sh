@@ -8,8 +8,20 @@ tests=$(realpath "${BASH_SOURCE[0]%/*}/..")
 
 on_fabric() { "$tests/lab/ib-fabric" "${@:2}" -- "$0" --in-fabric "$1"; }
 
+# The tests mostly wait, so they run at the same time, each on a subnet of its own.
+run_together() {
+  local names=("$@") name failed=0
+  (($#)) || mapfile -t names < <(compgen -A function test_ | sed 's/^test_//')
+  for name in "${names[@]}"; do start "$name" run_tests "$name"; done
+  for name in "${names[@]}"; do
+    wait "${process_of[$name]}" || failed=1
+    cat "$name.log"
+  done
+  return $failed
+}
+
 run_fabric_tests() {
-  [[ ${1:-} == --in-fabric ]] || { run_tests "$@"; return; }
+  [[ ${1:-} == --in-fabric ]] || { run_together "$@"; return; }
   # Only what runs through `on` attaches to the simulator.
   unset LD_PRELOAD
   mkdir run
@@ -26,6 +38,16 @@ end_in_fabric() {
 
 gid() { printf 'fe80::2:0:%x:1' "$1"; }
 on() { "$IB_FABRIC" on "$@"; }
+
+# These two take the place of the shell, so they are for `start` and `run`.
+# as HOST PROGRAM...: with that host's port as its device.
+as() { SIM_HOST=$1 exec verbena run --device ib --trace -- "${@:2}"; }
+# stock_daemon FOLDER HOST FLAG...: Debian's ibacm, which knows only /run, sees FOLDER there.
+stock_daemon() {
+  # shellcheck disable=SC2016
+  exec unshare --map-current-user --keep-caps --mount sh -c 'mount --bind "$0" /run && exec "$@"' \
+    "$1" "$IB_FABRIC" on "$2" verbena run --device ib -- ibacm "${@:3}"
+}
 
 # write_files [OPTION LINE...]: host h2 is also 192.0.2.1, and the hosts file lists h7 and h8.
 write_files() {

@@ -1,24 +1,21 @@
 #!/bin/bash
-# `verbena acm` beside Debian's ibacm, and with Debian's provider. Verbs come from datagram_verbs.cpp.
-# shellcheck disable=SC2317
+# `verbena acm` beside Debian's ibacm, and with Debian's provider.
+# shellcheck disable=SC2119,SC2317
 # shellcheck source=tests/acm/fabric.sh
 . "${0%/*}/fabric.sh"
 
 # start_with_verbs NAME HOST ours|stock [OPTION LINE...]: its files are in the folder NAME, and it is
-# called NAME and 192.0.2.HOST.
+# called NAME and 192.0.2.HOST. The daemon on h2 tells its device which port to be.
 start_with_verbs() {
-  local name=$1 preload
-  preload=$(compgen -G '/usr/lib/*/umad2sim/libumad2sim.so'):$VERBENA_BUILD/tests/libdatagram_verbs.so
+  local name=$1
   mkdir "$name"
   printf '%s\n' 'log_file stderr' 'log_level 1' 'support_ips_in_addr_cfg 1' "${@:4}" >"$name/options"
   printf '%s ibsim0 1 default\n' "$name" "192.0.2.$2" >"$name/addresses"
-  local daemon=(env "LD_PRELOAD=$preload" "SIM_HOST=h$2") flags=(-P -O "$name/options" -A "$name/addresses")
+  local flags=(-P -O "$name/options" -A "$name/addresses")
   if [[ $3 == ours ]]; then
-    start "$name" "${daemon[@]}" verbena acm --run-dir "$name" "${flags[@]}"
+    start "$name" "$IB_FABRIC" on "h$2" verbena run --device ib -- verbena acm --run-dir "$name" "${flags[@]}"
   else
-    # The stock daemon knows only /run.
-    # shellcheck disable=SC2016
-    start "$name" unshare --map-root-user --mount sh -c 'mount --bind "$0" /run && exec "$@"' "$name" "${daemon[@]}" ibacm "${flags[@]}"
+    start "$name" stock_daemon "$name" "h$2" "${flags[@]}"
   fi
   await "$name" resolves ' -> 1 ' --run-dir "$name" "$(gid 1)"
 }
@@ -26,6 +23,7 @@ start_with_verbs() {
 acme_finds() { ib_acme -S "$PWD/$1/ibacm-unix.sock" "${@:3}" >acme.log 2>&1 && has_printed acme "dlid: $2\$"; }
 
 multicast() {
+  start_daemon
   start_with_verbs stock 3 stock
   start_with_verbs ours 4 ours 'timeout 300'
   start_with_verbs plugin 5 ours 'provider ibacmp default'

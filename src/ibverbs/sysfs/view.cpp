@@ -11,6 +11,7 @@
 #include <memory>
 
 #include "base/settings.h"
+#include "engine/identity.h"
 
 namespace verbena::ibverbs::sysfs {
 namespace {
@@ -23,11 +24,9 @@ struct Node {
 using Tree = std::map<std::string, Node, std::less<>>;
 
 bool may_be_in_view(const char* path) {
-  // A simulated subnet brings a view of its own.
   return path != nullptr && path[0] == '/' &&
          (std::string_view{path}.starts_with("/sys/class/infiniband") ||
-          std::string_view{path}.starts_with("/dev/infiniband")) &&
-         setting(Setting::device) != "ib";
+          std::string_view{path}.starts_with("/dev/infiniband"));
 }
 
 std::string normalised(std::string_view path) {
@@ -140,8 +139,13 @@ std::optional<Node> node_at(const char* path) {
 
 std::optional<Kind> kind_of(const char* path) {
   if (!may_be_in_view(path)) return std::nullopt;
-  // What belongs to other devices is not worth opening ours for.
   const std::string clean = normalised(path);
+  // A simulated subnet brings a view of its own, which lacks only the verbs device.
+  if (setting(Setting::device) == "ib") {
+    if (clean != fmt::format("/dev/infiniband/{}", engine::device_name())) return std::nullopt;
+    return Kind::device;
+  }
+  // What belongs to other devices is not worth opening ours for.
   const bool ours = clean.find("/verbena") != std::string::npos || clean.ends_with("infiniband") ||
                     clean.ends_with("infiniband_verbs") || clean.ends_with("_verbs/abi_version");
   const std::optional<Node> node = ours ? node_at(path) : std::nullopt;
