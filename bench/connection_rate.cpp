@@ -5,78 +5,27 @@
 //   connection_rate tcp COUNT                            the same cycle over TCP
 //   connection_rate tcp-byte COUNT                       with one byte each way as well
 
-#include <arpa/inet.h>
-#include <err.h>
-#include <rdma/rdma_cma.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <cstdio>
-#include <cstdlib>
-#include <fstream>
 #include <string_view>
 
-namespace {
+#include "side.h"
 
-using Clock = std::chrono::steady_clock;
+namespace {
 
 /// One destination has 28,232 ephemeral ports.
 constexpr int port_count = 8;
 constexpr int first_port = 7500;
 
-void check(bool succeeded, const char* what) {
-  if (!succeeded) err(1, "%s", what);
-}
-
-sockaddr_in loopback(int port) { return {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}}; }
-sockaddr* generic(sockaddr_in& address) { return reinterpret_cast<sockaddr*>(&address); }
-
-long resident_bytes() {
-  long size = 0, resident = 0;
-  std::ifstream{"/proc/self/statm"} >> size >> resident;
-  return resident * sysconf(_SC_PAGESIZE);
-}
-
 void report(int count, Clock::time_point start) {
-  const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  const double seconds = seconds_since(start);
   std::printf("%d connections: %.0f a second, %.2f us each\n", count, count / seconds,
               seconds * 1e6 / count);
 }
-
-/// One process's channel, and the CQ that its QPs share.
-class Side {
- public:
-  Side() { check(channel_, "rdma_create_event_channel"); }
-
-  rdma_cm_id* create_id() {
-    rdma_cm_id* id = nullptr;
-    check(rdma_create_id(channel_, &id, nullptr, RDMA_PS_TCP) == 0, "rdma_create_id");
-    return id;
-  }
-
-  void create_qp(rdma_cm_id* id) {
-    if (!cq_) cq_ = ibv_create_cq(id->verbs, 16, nullptr, nullptr, 0);
-    ibv_qp_init_attr attributes{
-        .send_cq = cq_, .recv_cq = cq_, .cap = {2, 2, 1, 1}, .qp_type = IBV_QPT_RC};
-    check(cq_ && rdma_create_qp(id, nullptr, &attributes) == 0, "rdma_create_qp");
-  }
-
-  std::pair<rdma_cm_id*, rdma_cm_event_type> next() {
-    rdma_cm_event* event = nullptr;
-    check(rdma_get_cm_event(channel_, &event) == 0, "rdma_get_cm_event");
-    if (event->status != 0) errx(1, "%s, status %d", rdma_event_str(event->event), event->status);
-    const std::pair taken{event->id, event->event};
-    rdma_ack_cm_event(event);
-    return taken;
-  }
-
- private:
-  rdma_event_channel* channel_ = rdma_create_event_channel();
-  ibv_cq* cq_ = nullptr;
-};
 
 void destroy(rdma_cm_id* id) {
   rdma_destroy_qp(id);
@@ -85,18 +34,12 @@ void destroy(rdma_cm_id* id) {
 
 void serve_rdma(int count, int ready) {
   Side side;
-  for (int port = first_port; port < first_port + port_count; ++port) {
-    rdma_cm_id* listener = side.create_id();
-    sockaddr_in address = loopback(port);
-    check(rdma_bind_addr(listener, generic(address)) == 0, "rdma_bind_addr");
-    check(rdma_listen(listener, 0) == 0, "rdma_listen");
-  }
+  for (int port = first_port; port < first_port + port_count; ++port) side.listen(port);
   close(ready);
   while (count > 0) {
     const auto [id, type] = side.next();
     if (type == RDMA_CM_EVENT_CONNECT_REQUEST) {
-      side.create_qp(id);
-      check(rdma_accept(id, nullptr) == 0, "rdma_accept");
+      side.accept(id);
     } else if (type == RDMA_CM_EVENT_DISCONNECTED) {
       destroy(id);
       --count;
@@ -107,22 +50,14 @@ void serve_rdma(int count, int ready) {
 void connect_rdma(int count, int window, bool hold) {
   Side side;
   int started = 0;
-  const auto start_one = [&] {
-    sockaddr_in address = loopback(first_port + started++ % port_count);
-    check(rdma_resolve_addr(side.create_id(), nullptr, generic(address), 2000) == 0,
-          "rdma_resolve_addr");
-  };
+  const auto start_one = [&] { side.resolve(first_port + started++ % port_count); };
   const long resident = resident_bytes();
   const Clock::time_point start = Clock::now();
   while (started < std::min(count, window)) start_one();
   for (int finished = 0; finished < count;) {
     const auto [id, type] = side.next();
-    if (type == RDMA_CM_EVENT_ADDR_RESOLVED) {
-      check(rdma_resolve_route(id, 2000) == 0, "rdma_resolve_route");
-    } else if (type == RDMA_CM_EVENT_ROUTE_RESOLVED) {
-      side.create_qp(id);
-      check(rdma_connect(id, nullptr) == 0, "rdma_connect");
-    } else if (type == RDMA_CM_EVENT_ESTABLISHED && !hold) {
+    if (side.goes_on_connecting(id, type)) continue;
+ if (type == RDMA_CM_EVENT_ESTABLISHED && !hold) {
       check(rdma_disconnect(id) == 0, "rdma_disconnect");
     } else {
       if (!hold) destroy(id);
@@ -163,8 +98,6 @@ void connect_tcp(int count, bool echo) {
   }
   report(count, start);
 }
-
-int number(const char* text) { return static_cast<int>(std::strtol(text, nullptr, 10)); }
 
 }  // namespace
 

@@ -1,5 +1,5 @@
 # Turns samples (work, unit, who, value) into a table. The ratio is to the best peer, and above 1
-# when verbena is better. Microseconds are better low; every other unit is better high.
+# when verbena is better. A rate is better high, and every other unit low.
 
 function sort(key, i, j, value) {
   for (i = 2; i <= count[key]; i++) {
@@ -31,7 +31,7 @@ END {
     for (p = 1; p <= peers[work]; p++) {
       key = work SUBSEP peer[work, p]
       others = others (p > 1 ? "; " : "") peer[work, p] " " cell(key)
-      lead = unit[work] == "µs" ? median(key) / median(ours) : median(ours) / median(key)
+      lead = unit[work] !~ /second|\/s/ ? median(key) / median(ours) : median(ours) / median(key)
       if (ratio == "" || lead < ratio) ratio = lead
     }
     print "| " work " | " unit[work] " | " own " | " others " | " (ratio == "" ? "" : figure(ratio)) " |"

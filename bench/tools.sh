@@ -4,7 +4,8 @@
 
 server=() client=() address=192.0.2.1
 # shellcheck disable=SC2034 # for the sets
-soft=(verbena run --device soft --)
+soft=(verbena run --device soft --) networked=(verbena run --device soft --network eth0 --) \
+  stock=() one_core=(taskset -c 0)
 
 # sample WORK UNIT WHO COMMAND...
 sample() { printf '%s\t%s\t%s\t%s\n' "$1" "$2" "$3" "$("${@:4}")"; }
@@ -43,11 +44,30 @@ ucx() { pair env UCX_TLS="$1" ucx_perftest -- env UCX_TLS="$1" ucx_perftest "$ad
 ucx_latency() { ucx "$1" -t tag_lat "${@:2}" | awk '{ print $2 }'; }
 ucx_bandwidth() { ucx "$1" -t tag_bw "${@:2}" | awk '{ print $6 * 1.048576 }'; }
 
-# Microseconds for each connection, over all the steps up to connected.
-cmtime_setup() {
-  pair cmtime -c 1000 -- cmtime -c 1000 -s "$address" |
-    awk '/^(create id|resolve addr|resolve route|create qp|connect) *:/ { sum += $NF } END { print sum }'
+# four_pairs COMMAND...: runs a perftest figure four times at once, and prints the sum.
+four_pairs() {
+  local port
+  for port in {18601..18604}; do "$@" -p "$port" & done | awk '{ sum += $1 } END { if (NR == 4) print sum }'
 }
 
+# These print the microseconds for one way.
+stream_time() { pair rstream -C 1 "$@" -- rstream -C 1 "$@" -s "$address" | awk '/^custom/ { print $NF }'; }
+fabric_time() { pair fi_pingpong -e msg "$@" -- fi_pingpong -e msg "$@" "$address" | awk 'NR == 2 { print $7 }'; }
+# mpi_time TRANSPORTS PROGRAM...
+mpi_time() {
+  UCX_TLS=$1,self TMPDIR=$PWD timeout 120 mpirun -n 2 --oversubscribe --bind-to none --mca btl self \
+    --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any "${@:2}" </dev/null | tail -n 1
+}
+
+# cmtime_steps PATTERN: the microseconds for each connection, over those steps.
+cmtime_steps() {
+  pair cmtime -c 1000 -- cmtime -c 1000 -s "$address" |
+    awk -v steps="^($1) *:" '$0 ~ steps { sum += $NF } END { print sum }'
+}
+cmtime_setup() { cmtime_steps 'create id|resolve addr|resolve route|create qp|connect'; }
+
+milliseconds_for() { hyperfine -N --runs 200 --style none --export-csv - "$*" | awk -F , 'NR == 2 { print $4 * 1000 }'; }
+
 connections_a_second() { "$@" | awk 'NR == 1 { print $3 }'; }
+bytes_for_each() { "$@" | awk 'NR == 2 { print $1 }'; }
 time_for_each() { "$@" | awk 'NR == 1 { print $6 }'; }
