@@ -57,7 +57,7 @@ void connect_rdma(int count, int window, bool hold) {
   for (int finished = 0; finished < count;) {
     const auto [id, type] = side.next();
     if (side.goes_on_connecting(id, type)) continue;
- if (type == RDMA_CM_EVENT_ESTABLISHED && !hold) {
+    if (type == RDMA_CM_EVENT_ESTABLISHED && !hold) {
       check(rdma_disconnect(id) == 0, "rdma_disconnect");
     } else {
       if (!hold) destroy(id);

@@ -49,10 +49,8 @@ ibv_sge registered(ibv_pd* domain, std::span<char> buffer) {
 /// Sends and receives one message on each connection.
 void exchange(const Side& side, const std::vector<rdma_cm_id*>& ends, ibv_sge buffer) {
   ibv_recv_wr receive{.sg_list = &buffer, .num_sge = 1}, *bad_receive = nullptr;
-  ibv_send_wr send{.sg_list = &buffer,
-                   .num_sge = 1,
-                   .opcode = IBV_WR_SEND,
-                   .send_flags = IBV_SEND_SIGNALED},
+  ibv_send_wr send{
+      .sg_list = &buffer, .num_sge = 1, .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED},
       *bad_send = nullptr;
   for (rdma_cm_id* id : ends) check(ibv_post_recv(id->qp, &receive, &bad_receive) == 0, "receive");
   for (rdma_cm_id* id : ends) check(ibv_post_send(id->qp, &send, &bad_send) == 0, "send");

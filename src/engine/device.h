@@ -41,6 +41,11 @@ class Device final : private transport::Host {
       return number == multicast_qpn ? deliver_to_group(packet) : deliver_to(number, packet);
     }
 
+    /// Who polls for the completions of the last QP.
+    verbs::Poller poller() const {
+      return current_ != nullptr ? current_->endpoint.poller() : verbs::Poller::any;
+    }
+
    private:
     bool deliver_to(Qpn number, const transport::Packet& packet);
     bool deliver_to_group(const transport::Packet& packet);

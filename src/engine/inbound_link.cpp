@@ -1,5 +1,6 @@
 #include "engine/inbound_link.h"
 
+#include "base/clock.h"
 #include "engine/device.h"
 #include "engine/local_links.h"
 #include "engine/peer.h"
@@ -60,11 +61,19 @@ void InboundLink::read_packets(Inlet& lane, unsigned most) {
     packet.peer = peer_.member.handle();
     Qpn bounced{};
     for (; most != 0 && lane.reader.has_record(); --most, lane.reader.pop()) {
-      if (!unpack(lane.reader.peek(), packet, route) || delivery.deliver(packet)) continue;
-      if (expects_answer(packet.headers) &&
-          std::exchange(bounced, packet.source) != packet.source) {
+      if (!unpack(lane.reader.peek(), packet, route)) continue;
+      const node::Trial trial = lane.reader.trial();
+      const Time start = trial == node::Trial::none ? never : now();
+      if (delivery.deliver(packet)) [[likely]] {
+        if (start != never) lane.judge.note(trial, packet.payload.size(), now() - start);
+      } else if (expects_answer(packet.headers) &&
+                 std::exchange(bounced, packet.source) != packet.source) {
         links_.bounce(peer_.member, {packet.source, packet.headers.bth.dest_qp});
       }
+    }
+    if (auto& poller = poller_of(lane);
+        poller.load(std::memory_order_relaxed) != delivery.poller()) {
+      poller.store(delivery.poller(), std::memory_order_relaxed);
     }
   }
   make_room_known(lane);

@@ -34,10 +34,10 @@ void LocalLinks::for_each_peer(Visit visit) {
   }
 }
 
-bool LocalLinks::poll() {
+bool LocalLinks::poll_for(verbs::Poller thread) {
   bool worked = false;
   for_each_peer([&](OutboundLink* outbound, InboundLink* inbound) {
-    if (inbound != nullptr) worked |= inbound->poll();
+    if (inbound != nullptr) worked |= inbound->poll(thread);
     if (outbound != nullptr && outbound->has_waiting()) worked |= outbound->resume_waiting(device_);
   });
   return worked;

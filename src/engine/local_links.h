@@ -42,7 +42,8 @@ class LocalLinks final : public Pollable {
   /// When it returns, no peer reaches memory directly through this key.
   void revoke_key(std::uint32_t rkey);
 
-  bool poll() override;
+  bool poll() override { return poll_for(verbs::Poller::any); }
+  bool poll_for(verbs::Poller thread) override;
   bool has_backlog() override;
   void nudge() override;
 

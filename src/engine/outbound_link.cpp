@@ -37,6 +37,7 @@ Lane::Lane(OutboundLink& link, unsigned number)
             .segment_size = local_segment_size,
             .peer = link.peer_.member.handle()}),
       outlet_(link, link.shared().lanes[number]),
+      copier_(link.shared().lanes[number]),
       bit_(1U << number) {}
 
 node::RingWriter::Space Lane::reserve(std::size_t head_size, std::size_t payload_size) {
@@ -61,10 +62,10 @@ bool Lane::send(const verbs::Route& route, Qpn source, const wire::Headers& head
   if (space.head == nullptr) [[unlikely]] {
     return !wait_for_room(source, !datagram && service != wire::Service::uc);
   }
-  copier_.copy(payload, space.payload);
+  const node::Trial trial = copier_.copy(payload, space.payload);
   std::uint8_t* end = wire::encode_headers(headers, space.head);
   if (datagram) std::memcpy(end, &route, sizeof route);
-  outlet_.writer.commit(raw(source));
+  outlet_.writer.commit(raw(source), trial);
   outlet_.written.store(outlet_.writer.written(), relaxed);
   return true;
 }

@@ -33,9 +33,15 @@ void Progress::nudge_peers() {
 bool Progress::poll() {
   const unsigned polls = polls_.load(std::memory_order_relaxed);
   if (polls < busy_polls) polls_.store(polls + 1, std::memory_order_relaxed);
-  if (!poll_links()) return false;
-  idle_polls = 0;
-  return true;
+  // Spinning threads keep to their own rings, but now and then cover for one that has stopped.
+  constexpr unsigned covers_every = 64;
+  [[gnu::tls_model("initial-exec")]] static thread_local unsigned turn = 0;
+  const bool covers = polls < busy_polls || spin_limit_ == 0s || ++turn % covers_every == 0;
+  const verbs::Poller thread = covers ? verbs::Poller::any : this_thread();
+  bool worked = false;
+  for (Pollable* link : links_) worked |= link->poll_for(thread);
+  if (worked) idle_polls = 0;
+  return worked;
 }
 
 void Progress::found_nothing() {

@@ -5,6 +5,7 @@
 
 #include "engine/reactor.h"
 #include "node/doorbell.h"
+#include "verbs/completion_queue.h"
 
 namespace verbena::engine {
 
@@ -14,6 +15,8 @@ class Pollable {
  public:
   /// Handles a bounded batch of what has arrived. True if there was anything.
   virtual bool poll() = 0;
+  /// The same, but it may pass over what another thread is polling for.
+  virtual bool poll_for(verbs::Poller /*thread*/) { return poll(); }
   /// Nobody may poll for a while: the next arrival must lead to `Progress::serve`.
   virtual void arm() {}
   /// Whether something is unread that no further wake-up will announce.
@@ -35,6 +38,10 @@ class Progress {
 
   /// Before the background thread starts.
   void add(Pollable& link) { links_.push_back(&link); }
+
+  static verbs::Poller this_thread() {
+    return verbs::Poller{reinterpret_cast<std::uintptr_t>(&idle_polls)};
+  }
 
   /// From a call that polls for completions and has too few. True if anything had arrived.
   bool poll();

@@ -7,6 +7,8 @@ namespace verbena::ibverbs {
 int CompletionQueue::poll(int most, ibv_wc* out, Time* times) try {
   int count = queue.poll(most, out, times);
   if (count == 0) {
+    // With a channel, this thread may be about to sleep.
+    if (!event_channel) queue.set_poller(engine::Progress::this_thread());
     if (!progress.poll()) {
       progress.found_nothing();
       return 0;

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <atomic>
 
-#include "base/clock.h"
-
 #if defined(__x86_64__)
 #include <emmintrin.h>
 #endif
@@ -32,23 +30,24 @@ void copy_bytes(Bytes bytes, std::uint8_t* out, [[maybe_unused]] bool streaming)
 
 }  // namespace
 
-void BulkCopier::copy_long(Bytes bytes, std::uint8_t* out) {
-  constexpr std::uint32_t timed_every = 8, other_way_every = 64;
-  if (++copies_ % timed_every != 0) return copy_bytes(bytes, out, streaming_);
-
-  const bool streaming = streaming_ != (copies_ % other_way_every == timed_every * 2);
-  const Time start = now();
+Trial BulkCopier::copy_long(Bytes bytes, std::uint8_t* out) {
+  constexpr std::uint32_t timed_every = 32, other_way_every = 128;
+  const bool other_way = ++copies_ % other_way_every == timed_every;
+  const bool streaming = wants_streaming_.load(std::memory_order_relaxed) != other_way;
   copy_bytes(bytes, out, streaming);
-  std::atomic_thread_fence(std::memory_order_seq_cst);
-  const float sample =
-      static_cast<float>((now() - start).count()) * 1024 / static_cast<float>(bytes.size());
+  if (copies_ % timed_every != 0) return Trial::none;
+  return streaming ? Trial::streaming_stores : Trial::ordinary_stores;
+}
 
+void BulkJudge::note(Trial trial, std::size_t bytes, Duration took) {
+  const float sample = static_cast<float>(took.count()) * 1024 / static_cast<float>(bytes + 1);
   // Page faults and preemption only ever add time, so a slow sample counts for little.
-  float& cost = cost_[streaming];
+  float& cost = cost_[trial == Trial::streaming_stores];
   cost = cost == 0 || sample < cost / 2 ? sample : cost + (std::min(sample, 2 * cost) - cost) / 4;
-  // Streaming also makes the reader go to memory, which this side cannot time.
-  constexpr float margin = 1.5;
-  streaming_ = cost_[true] != 0 && cost_[true] * margin < cost_[false];
+  const bool streaming = cost_[true] != 0 && cost_[true] < cost_[false];
+  if (wants_streaming_.load(std::memory_order_relaxed) != streaming) {
+    wants_streaming_.store(streaming, std::memory_order_relaxed);
+  }
 }
 
 }  // namespace verbena::node

@@ -13,6 +13,9 @@
 
 namespace verbena::node {
 
+/// Marks a record whose reader is to time it: see bulk_copier.h.
+enum class Trial : std::uint8_t { none, ordinary_stores, streaming_stores };
+
 struct RingMemory {
   static constexpr std::uint32_t slot_count = 256;
   static constexpr std::uint32_t inline_size = 112;
@@ -25,6 +28,7 @@ struct RingMemory {
     std::uint16_t payload_size;
     std::uint16_t bulk_line;
     std::uint8_t head_size;
+    Trial trial;
   };
   struct alignas(128) Slot {
     /// The count of records written, this one included.
@@ -37,6 +41,8 @@ struct RingMemory {
   alignas(128) std::atomic<std::uint32_t> consumed;
   /// The writer has run out of room, and may be asleep.
   alignas(128) std::atomic<bool> wants_room;
+  /// The reader has found streaming stores quicker.
+  alignas(128) std::atomic<bool> wants_streaming;
   std::array<Slot, slot_count> slots;
   alignas(4096) std::array<std::uint8_t, bulk_size> bulk;
 };
@@ -69,9 +75,10 @@ class RingWriter {
   }
 
   /// Publishes the record that was last reserved.
-  void commit(std::uint32_t tag) {
+  void commit(std::uint32_t tag, Trial trial = Trial::none) {
     RingMemory::Slot& next = slot();
     label_.tag = tag;
+    label_.trial = trial;
     next.label = label_;
     bulk_starts_[written_ % RingMemory::slot_count] = label_.bulk_line;
     bulk_end_ = place_ + reserved_;
@@ -139,7 +146,7 @@ class RingReader {
 
   /// After `has_record`. One whose sizes make no sense comes back empty.
   Record peek() const {
-    const auto& slot = ring_.slots[read_.load(std::memory_order_relaxed) % RingMemory::slot_count];
+    const RingMemory::Slot& slot = next_slot();
     const RingMemory::Label label = slot.label;
     std::atomic_signal_fence(std::memory_order_seq_cst);
     const std::size_t offset = std::size_t{label.bulk_line} * RingMemory::line_size;
@@ -152,6 +159,8 @@ class RingReader {
       return {};
     return {label.tag, bytes.first(label.head_size), {&ring_.bulk[offset], label.payload_size}};
   }
+
+  Trial trial() const { return next_slot().label.trial; }
 
   /// Gives the record's memory back to the writer.
   void pop() {
@@ -167,6 +176,10 @@ class RingReader {
   }
 
  private:
+  const RingMemory::Slot& next_slot() const {
+    return ring_.slots[read_.load(std::memory_order_relaxed) % RingMemory::slot_count];
+  }
+
   RingMemory& ring_;
   std::atomic<std::uint32_t> read_{0};
 };

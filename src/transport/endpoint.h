@@ -18,6 +18,7 @@ class Endpoint {
   ibv_qp_type type() const { return circuit_.qp.type(); }
   ibv_qp_state state() const { return circuit_.qp.state(); }
   ibv_qp_attr query();
+  verbs::Poller poller() const { return circuit_.qp.poller(); }
   const verbs::Traffic& traffic() { return circuit_.qp.traffic(); }
   bool signals_all() { return circuit_.qp.sends().signals_all(); }
 

@@ -19,6 +19,9 @@ struct Reaped {
   std::uint32_t references = 1;
 };
 
+/// Tells threads apart.
+enum class Poller : std::uintptr_t { any };
+
 class CompletionQueue : public Shared {
  public:
   class Listener : public Observer {
@@ -56,6 +59,11 @@ class CompletionQueue : public Shared {
   int poll(int most, ibv_wc* out, Time* times = nullptr) {
     return is_empty() ? 0 : take(most, out, times);
   }
+  /// The thread that last polled the queue, which its QPs' packets are best left to.
+  Poller poller() const { return poller_.load(std::memory_order_relaxed); }
+  void set_poller(Poller thread) {
+    if (poller() != thread) poller_.store(thread, std::memory_order_relaxed);
+  }
   /// Before any QP uses the queue.
   void stamp_with(Time (*clock)()) { clock_ = clock; }
   void request_notification(bool solicited_only);
@@ -78,6 +86,7 @@ class CompletionQueue : public Shared {
   Mutex mutex_;
   std::atomic<std::uint32_t> head_{0}, tail_{0};
   std::uint32_t mask_;
+  std::atomic<Poller> poller_{Poller::any};
   ZeroedArray<Entry> entries_;
   Notify notify_ = Notify::no;
   bool overrun_ = false;

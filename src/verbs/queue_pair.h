@@ -34,6 +34,10 @@ class QueuePair {
   const Domain& domain() const { return *domain_; }
   bool is_reliable() const { return type_ != IBV_QPT_UC && type_ != IBV_QPT_UD; }
   SendQueue& sends() { return sends_; }
+  Poller poller() const {
+    const Poller receiver = receive_completions_->poller();
+    return receiver != Poller::any ? receiver : sends_.completions().poller();
+  }
   Traffic& traffic() { return traffic_; }
   bool can_receive() const { return state() >= IBV_QPS_RTR && state() != IBV_QPS_ERR; }
   bool is_sending() const { return state() == IBV_QPS_RTS || state() == IBV_QPS_SQD; }

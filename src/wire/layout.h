@@ -79,7 +79,7 @@ consteval Layout<Fields...> fields(std::size_t size, Fields... list) {
 template <HasLayout T>
 T decode_at(const std::uint8_t* in);
 template <HasLayout T>
-void encode_over_zeros(const T& value, std::uint8_t* out);
+[[gnu::always_inline]] inline void encode_over_zeros(const T& value, std::uint8_t* out);
 
 namespace detail {
 
@@ -150,6 +150,13 @@ template <class T, std::size_t Index>
   }
 }
 
+// Inlined, the fields are joined in registers. Otherwise each is a load and a store.
+template <class T, std::size_t... Index>
+[[gnu::always_inline]] inline void put_fields(const T& object, std::uint8_t* out,
+                                              std::index_sequence<Index...> /*fields*/) {
+  (put_field<T, Index>(object, out), ...);
+}
+
 template <class T>
 using FieldIndexes = std::make_index_sequence<std::tuple_size_v<decltype(layout<T>.fields)>>;
 
@@ -174,9 +181,7 @@ std::optional<T> decode(Bytes in) {
 
 template <HasLayout T>
 inline void encode_over_zeros(const T& value, std::uint8_t* out) {
-  [&]<std::size_t... Index>(std::index_sequence<Index...>) {
-    (detail::put_field<T, Index>(value, out), ...);
-  }(detail::FieldIndexes<T>{});
+  detail::put_fields(value, out, detail::FieldIndexes<T>{});
 }
 
 template <HasLayout T>
