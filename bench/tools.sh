@@ -66,7 +66,7 @@ cmtime_steps() {
 }
 cmtime_setup() { cmtime_steps 'create id|resolve addr|resolve route|create qp|connect'; }
 
-milliseconds_for() { hyperfine -N --runs 200 --style none --export-csv - "$*" | awk -F , 'NR == 2 { print $4 * 1000 }'; }
+milliseconds_for() { hyperfine -N --runs 200 --style none --warmup 10 --export-csv /dev/stdout "$*" 2>/dev/null | awk -F , 'NR == 2 { print $4 * 1000 }'; }
 
 connections_a_second() { "$@" | awk 'NR == 1 { print $3 }'; }
 bytes_for_each() { "$@" | awk 'NR == 2 { print $1 }'; }

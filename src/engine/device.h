@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "engine/courtesy.h"
 #include "engine/multicast.h"
 #include "engine/qp_table.h"
 #include "engine/read_section.h"
@@ -23,6 +24,7 @@ class Device final : private transport::Host {
     transport::Endpoint* operator->() const { return &endpoint_; }
 
    private:
+    Courtesy courtesy_;
     ReadSection section_{Guarded::objects};
     std::lock_guard<Mutex> lock_;
     transport::Endpoint& endpoint_;
