@@ -33,7 +33,7 @@ guest_round() {
   local -n in_front=$2
   [[ $1 == siw ]] || sample 'cmtime -c 1000, in one guest' µs "$1" as "$2" cmtime_setup
   sample 'ib_send_lat, 8 B, in one guest' µs "$1" as "$2" latency ib_send_lat -s 8 -n 5000 -R
-  sample 'ib_write_lat, 8 B, in one guest' µs "$1" as "$2" latency ib_write_lat -s 8 -n 5000 -R
+  sample 'ib_write_lat, 8 B, in one guest' µs "$1" as "$2" latency ib_write_lat -s 8 -n 1000 -R
   sample 'ib_write_bw, 64 KiB, in one guest' MB/s "$1" as "$2" bandwidth ib_write_bw -s 65536 -n 2000 -R
   sample 'ibv_reg_mr and ibv_dereg_mr, 1 MiB, in one guest' µs "$1" "${in_front[@]}" costs register 1048576
 }

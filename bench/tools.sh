@@ -20,13 +20,13 @@ as() {
 # pair SERVER_WORD... -- CLIENT_WORD...: prints the client's output. It tries the client again until
 # the server is there to meet it.
 pair() {
-  local words=() output pid
+  local words=() output pid give_up
   while [[ $1 != -- ]]; do words+=("$1") && shift; done
-  timeout 120 "${server[@]}" "${words[@]}" </dev/null &>/dev/null &
+  timeout 90 "${server[@]}" "${words[@]}" </dev/null &>/dev/null &
   pid=$!
-  for _ in {1..20}; do
+  for ((give_up = SECONDS + 30; SECONDS < give_up; )); do
     sleep "${settle:-0.2}"
-    output=$(timeout 120 "${client[@]}" "${@:2}" </dev/null 2>&1) && break
+    output=$(timeout 60 "${client[@]}" "${@:2}" </dev/null 2>&1) && break
   done
   kill $pid 2>/dev/null || true
   wait $pid || true

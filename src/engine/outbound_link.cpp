@@ -116,7 +116,8 @@ void Lane::revoke(Qpn responder) { outlet_.link.grants_.revoke_qp(responder); }
 bool Lane::access_directly(const transport::DirectAccess& access) {
   const Peer& peer = outlet_.link.peer_;
   InboundLink* inbound = peer.inbound.load(std::memory_order_acquire);
-  const bool done = inbound != nullptr && !peer.doorbell.is_attentive() && inbound->grants().transfer(access);
+  const bool done =
+      inbound != nullptr && !peer.doorbell.is_attentive() && inbound->grants().transfer(access);
   if (done && access.write) Courtesy::note_direct_write();
   return done;
 }

@@ -44,7 +44,9 @@ void BulkJudge::note(Trial trial, std::size_t bytes, Duration took) {
   // Page faults and preemption only ever add time, so a slow sample counts for little.
   float& cost = cost_[trial == Trial::streaming_stores];
   cost = cost == 0 || sample < cost / 2 ? sample : cost + (std::min(sample, 2 * cost) - cost) / 4;
-  const bool streaming = cost_[true] != 0 && cost_[true] < cost_[false];
+  // Where the reader sees no clear gain, streaming only slows the writer.
+  constexpr float margin = 1.25;
+  const bool streaming = cost_[true] != 0 && cost_[true] * margin < cost_[false];
   if (wants_streaming_.load(std::memory_order_relaxed) != streaming) {
     wants_streaming_.store(streaming, std::memory_order_relaxed);
   }
