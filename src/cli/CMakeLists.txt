@@ -9,7 +9,8 @@ target_compile_options(verbena_json_output PRIVATE -O1)
 
 add_executable(verbena ${sources})
 target_link_libraries(verbena PRIVATE verbena_json_output)
-target_link_libraries(verbena PRIVATE verbena_node verbena_paths verbena_report verbena_verbs)
+target_link_libraries(verbena PRIVATE verbena_node verbena_paths verbena_report verbena_verbs
+                      verbena_fault verbena_capture)
 # Loading libstdc++ would take as long as everything else that `verbena run` does.
 verbena_link_statically(verbena libstdc++ libgcc)
 if(VERBENA_SANITIZE)

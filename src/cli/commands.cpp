@@ -17,8 +17,8 @@ Command overview() {
 
 const std::vector<Command>& all_commands() {
   static const std::vector<Command> commands{
-      run_command(), env_command(),     report_command(),     ls_command(),     doctor_command(),
-      acm_command(), resolve_command(), completion_command(), manual_command(),
+      run_command(),    env_command(), fault_command(),   report_command(),     ls_command(),
+      doctor_command(), acm_command(), resolve_command(), completion_command(), manual_command(),
   };
   return commands;
 }

@@ -10,6 +10,7 @@ Command completion_command();
 Command doctor_command();
 Command env_command();
 Command ls_command();
+Command fault_command();
 Command manual_command();
 Command report_command();
 Command resolve_command();

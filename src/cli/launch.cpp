@@ -4,11 +4,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/duration.h"
 #include "base/settings.h"
 #include "cli/files.h"
+#include "capture/file.h"
+#include "cli/fault_options.h"
 #include "cli/libraries.h"
+#include "fault/spec.h"
 #include "net/interfaces.h"
 #include "node/names.h"
 
@@ -25,9 +29,11 @@ struct LaunchSetting {
   bool needs_software_device = false;
 };
 
-Result<> check_duration(std::string_view text) {
-  return parse_duration(text).map([](Duration) {});
+template <auto Parse>
+Result<> check_with(std::string_view text) {
+  return Parse(text).map([](const auto&) {});
 }
+constexpr auto check_duration = check_with<parse_duration>;
 
 std::vector<LaunchSetting> launch_settings() {
   return {
@@ -68,6 +74,28 @@ std::vector<LaunchSetting> launch_settings() {
                   .choices = {"text", "json", "off"},
                   .implied = "text"},
        .setting = Setting::trace},
+      {.option = {.name = "pcap",
+                  .value = "FILE",
+                  .help = "Capture the packets of the program and its children, for Wireshark or "
+                          "`verbena report`. Runs that overlap may share a file.",
+                  .completes = Completes::file},
+       .setting = Setting::pcap,
+       .needs_software_device = true},
+      {.option = {.name = "snaplen",
+                  .value = "BYTES",
+                  .help = "Capture only this much of each data packet, such as 128."},
+       .setting = capture::snap_length_setting,
+       .check = check_with<capture::parse_snap_length>},
+      {.option = {.name = "fault",
+                  .value = "SPEC",
+                  .help = "Make something fail, as in drop:REP:first, drop:data:1%, break:2s or "
+                          "fail:ibv_reg_mr:3. `verbena fault --help` lists the specs. May be "
+                          "repeated.",
+                  .repeatable = true},
+       .setting = Setting::fault,
+       .check = check_with<fault::parse_plan>,
+       .needs_software_device = true},
+      {.option = seed_option(), .setting = Setting::seed, .check = check_with<fault::parse_seed>},
   };
 }
 
@@ -177,7 +205,7 @@ Result<Variables> launch_environment(const Arguments& arguments, Destination des
   Variables settings;
   std::string needs_software;
   for (const LaunchSetting& each : launch_settings()) {
-    const std::string value = value_of(arguments, each.option, each.setting);
+    std::string value = value_of(arguments, each.option, each.setting);
     const bool given = arguments.has(each.option.name);
     if (value.empty() && !given) continue;
     if (const auto checked = each.check && !value.empty() ? each.check(value) : Result<>{};
@@ -185,6 +213,9 @@ Result<Variables> launch_environment(const Arguments& arguments, Destination des
       return fail(EINVAL, "{} \"{}\": {}", given ? "--" + each.option.name : each.setting.name,
                   value, checked.error().why);
     if (each.needs_software_device && !value.empty()) needs_software = each.option.name;
+    // The program may change its folder.
+    if (each.option.completes == Completes::file && !value.empty())
+      value = std::filesystem::absolute(value);
     settings.push_back({each.setting.name, value});
   }
 
@@ -198,6 +229,10 @@ Result<Variables> launch_environment(const Arguments& arguments, Destination des
   Variables variables = TRY(loader_variables(device == "kernel", destination));
   variables.push_back({Setting::device.name, device});
   variables.insert(variables.end(), settings.begin(), settings.end());
+  if (value_of(arguments, seed_option(), Setting::seed).empty()) {
+    if (const auto seed = choose_seed(value_of(arguments, {.name = "fault"}, Setting::fault)))
+      variables.push_back({Setting::seed.name, *seed});
+  }
   return variables;
 }
 

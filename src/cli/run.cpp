@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/settings.h"
+#include "capture/file.h"
 #include "cli/commands.h"
 #include "cli/launch.h"
 #include "cli/libraries.h"
@@ -57,6 +58,12 @@ Result<int> run_program(const Arguments& arguments) {
   for (const Variable& variable : environment)
     if (setenv(variable.name.c_str(), variable.value.c_str(), 1) != 0) return fail_errno("setenv");
   if (const auto exposed = setting(Setting::network)) TRY(hold_network_port(*exposed));
+  if (const auto capture = setting(Setting::pcap)) {
+    // An inner run adds to the capture of the outer one.
+    using Earlier = capture::File::Earlier;
+    TRY(capture::File::open(std::string{*capture},
+                            arguments.has("pcap") ? Earlier::replaced : Earlier::kept));
+  }
   std::vector<char*> words(arguments.program.size() + 1);
   for (std::size_t i = 0; i < arguments.program.size(); ++i)
     words[i] = const_cast<char*>(arguments.program[i].c_str());
@@ -81,6 +88,8 @@ Command run_command() {
       .examples = {{"Look at the software device", "verbena run -- ibv_devinfo"},
                    {"Serve other hosts too", "verbena run --network eth0 -- rping -s"},
                    {"See why a connection fails", "verbena run --trace -- rping -c -a 127.0.0.1"},
+                   {"Capture its packets", "verbena run --pcap rping.pcap -- rping -s"},
+                   {"Lose one packet in a hundred", "verbena run --fault drop:data:1% -- rping -s"},
                    {"Run a test suite on a node of its own", "verbena run --node ci-7 -- ctest"}},
       .run = run_program,
   };

@@ -149,12 +149,13 @@ void Agent::device_changed(std::uint32_t device) {
   });
 }
 
-void Agent::device_removed(std::uint32_t device, Time now) {
+void Agent::device_removed(std::optional<std::uint32_t> device, Time now) {
   ids_.for_each([&](Id& id) {
-    if (!id.attachment || id.attachment->device != device || id.state == State::device_removed)
+    if (!id.attachment || (device && id.attachment->device != device) ||
+        id.state == State::device_removed)
       return;
-    VERBENA_TRACE(trace::Topic::connection, "the network device of {} is gone",
-                  to_string(id.source));
+    VERBENA_TRACE(trace::Topic::connection, "the {} device of {} is gone",
+                  device ? "network" : "RDMA", to_string(id.source));
     shut_down(id, now);
     id.state = State::device_removed;
     raise(id, EventType::device_removal);

@@ -4,6 +4,7 @@
 // rules and error numbers. Commands, MADs and the time go in; MADs, queued events and one deadline
 // come out. The commands are those of `Channel` in cma/backend.h. Not thread-safe.
 
+#include <functional>
 #include <map>
 
 #include "cm/manager.h"
@@ -87,8 +88,11 @@ class Agent final : private cm::Handler {
 
   /// A network device has a new hardware address: ADDR_CHANGE for its IDs.
   void device_changed(std::uint32_t device);
-  /// A network device is gone: its IDs get DEVICE_REMOVAL, and may only be destroyed.
-  void device_removed(std::uint32_t device, Time now);
+  /// A network device is gone, or if none is named, the RDMA device: its IDs get DEVICE_REMOVAL,
+  /// and may only be destroyed.
+  void device_removed(std::optional<std::uint32_t> device, Time now);
+  /// Ends the connections of these QPs at once, and tells their owners and their peers.
+  void break_connections(const std::function<bool(Qpn)>& is_broken, Time now);
 
  private:
   // agent.cpp

@@ -150,6 +150,23 @@ Result<> Agent::disconnect(Id& id, Time now) {
   return {};
 }
 
+void Agent::break_connections(const std::function<bool(Qpn)>& is_broken, Time now) {
+  std::vector<Handle> broken;
+  ids_.for_each([&](const Id& id) {
+    if (id.connection && !id.is_datagram() && is_broken(id.qpn)) broken.push_back(id.handle);
+  });
+  for (const Handle handle : broken) {
+    cm::Connection& connection = *ids_.find(handle)->connection;
+    constexpr wire::Rej rej{.reason = wire::RejectReason::no_qp};
+    if (connection.state() == cm::State::established) {
+      connection.disconnect(now);
+      manager_.peer_gone(connection.local_id(), now);
+    } else if (connection.reject(rej.reason, {}, now)) {
+      on_rejected(connection, rej, now);
+    }
+  }
+}
+
 void Agent::describe_offer(Event& event, const cm::Offer& offer) {
   rdma_conn_param& param = event.param.conn;
   // What the peer may have outstanding is what we must respond to, and the reverse.

@@ -1,1 +1,1 @@
-verbena_layer(engine verbena_node verbena_paths verbena_transport)
+verbena_layer(engine verbena_node verbena_paths verbena_transport verbena_fault verbena_capture)

@@ -9,6 +9,7 @@
 #include "base/duration.h"
 #include "engine/connection_channel.h"
 #include "engine/engine.h"
+#include "engine/tap.h"
 #include "engine/udp_link.h"
 #include "node/port_table.h"
 
@@ -67,8 +68,8 @@ void ConnectionManager::on_message(node::Member from, Bytes message) {
   Envelope envelope;
   if (message.size() != sizeof envelope) return;
   std::memcpy(&envelope, message.data(), sizeof envelope);
-  const Turn turn{*this};
-  agent_.manager().receive(envelope.address.seen_from_far_end(peer_of(from)), envelope.mad, now());
+  receive(envelope.address.seen_from_far_end(peer_of(from)), envelope.mad,
+          envelope.from_lobby ? node::Member{} : from);
 }
 
 void ConnectionManager::on_member_gone(node::Member member) {
@@ -77,6 +78,16 @@ void ConnectionManager::on_member_gone(node::Member member) {
 }
 
 void ConnectionManager::on_wire_message(const mad::Address& from, const wire::Mad& mad) {
+  receive(from, mad, {});
+}
+
+void ConnectionManager::receive(const mad::Address& from, const wire::Mad& mad,
+                                node::Member sender) {
+  if (engine_.tap().is_on()) return engine_.tap().receive(from, mad, sender);
+  receive_untapped(from, mad);
+}
+
+void ConnectionManager::receive_untapped(const mad::Address& from, const wire::Mad& mad) {
   const Turn turn{*this};
   agent_.manager().receive(from, mad, now());
 }

@@ -26,12 +26,18 @@ class ConnectionManager final : public cma::Backend {
   void on_wire_message(const mad::Address& from, const wire::Mad& mad);
   void on_host_unreachable(const mad::Address& host);
   void on_interfaces_changed(const net::Changes& changes);
+  void receive_untapped(const mad::Address& from, const wire::Mad& mad);
 
   /// Calls `use(agent)` under the lock, and then sets the alarm for whatever that has started.
   template <class Use>
   auto with_agent(Use&& use) {
     const Turn turn{*this};
     return use(agent_);
+  }
+  template <class Use>
+  void with_router(Use&& use) {
+    const Turn turn{*this};
+    use(router_);
   }
 
  private:
@@ -46,6 +52,7 @@ class ConnectionManager final : public cma::Backend {
     ConnectionManager& manager_;
   };
 
+  void receive(const mad::Address& from, const wire::Mad& mad, node::Member sender);
   void end_turn();
   void advance(Time time);
 

@@ -6,6 +6,7 @@
 #include "base/trace.h"
 #include "cma/request_header.h"
 #include "engine/engine.h"
+#include "engine/tap.h"
 #include "engine/udp_link.h"
 #include "node/port_table.h"
 
@@ -28,6 +29,15 @@ ConnectionRouter::ConnectionRouter(Engine& engine)
 
 void ConnectionRouter::transmit(const mad::Address& to, const wire::Mad& mad,
                                 Duration /*response_time*/) {
+  if (!engine_.tap().is_on()) return route(to, mad);
+  engine_.tap().send(to, mad, [&] { route(to, mad); });
+}
+
+bool ConnectionRouter::is_lossless(const mad::Address& to) const {
+  return to.is_local() && !engine_.tap().covers(member_of(to));
+}
+
+void ConnectionRouter::route(const mad::Address& to, const wire::Mad& mad) {
   if (!to.is_local()) {
     if (UdpLink* link = engine_.udp_link()) link->send_mad(to, mad);
     return;
@@ -46,21 +56,21 @@ void ConnectionRouter::transmit(const mad::Address& to, const wire::Mad& mad,
     if (!lobby_.withdraw(to, mad)) send_to_taker(to, mad);
   } else {
     // If the peer has died, news of that ends the connection.
-    send(member_of(to), to, mad);
+    send(member_of(to), {to, mad});
   }
 }
 
-Result<> ConnectionRouter::send(node::Member member, const mad::Address& to, const wire::Mad& mad) {
-  Result<> sent = engine_.local_links().send(member, bytes_of(Envelope{to, mad}));
+Result<> ConnectionRouter::send(node::Member member, const Envelope& envelope) {
+  Result<> sent = engine_.local_links().send(member, bytes_of(envelope));
   if (!sent && sent.error().code != ECONNREFUSED)
     trace::tell_user("cannot reach another process of this host: " + sent.error().why);
   return sent;
 }
 
 bool ConnectionRouter::send_to_taker(const mad::Address& to, const wire::Mad& mad) {
-  if (to.peer != no_listener && send(member_of(to), to, mad)) return true;
+  if (to.peer != no_listener && send(member_of(to), {to, mad})) return true;
   const auto detour = std::ranges::find(detours_, sender_of(mad), &Detour::request);
-  return detour != detours_.end() && send(detour->listener, to, mad);
+  return detour != detours_.end() && send(detour->listener, {to, mad});
 }
 
 bool ConnectionRouter::offer_request(const mad::Address& to, const wire::Mad& request) {
@@ -69,7 +79,7 @@ bool ConnectionRouter::offer_request(const mad::Address& to, const wire::Mad& re
   const node::PortTable& ports = engine_.node().ports();
   node::Member listener = ports.find_listener(*query);
   if (!listener) listener = ports.find_listener(query->any_on_port());
-  if (!listener || !send(listener, to, request)) return false;
+  if (!listener || !send(listener, {to, request})) return false;
 
   if (detours_.size() == cm::Lobby::capacity) detours_.pop_back();
   detours_.push_front({sender_of(request), listener});
@@ -77,7 +87,7 @@ bool ConnectionRouter::offer_request(const mad::Address& to, const wire::Mad& re
 }
 
 void ConnectionRouter::refuse_request(const mad::Address& to, const wire::Mad& answer) {
-  send(engine_.node().self(), to.seen_from_far_end(to.peer), answer);
+  send(engine_.node().self(), {to.seen_from_far_end(to.peer), answer, true});
 }
 
 }  // namespace verbena::engine

@@ -21,6 +21,8 @@ struct Envelope {
   /// As the sender sees it.
   mad::Address address;
   wire::Mad mad;
+  /// The answer for a request that nobody took, which has passed no tap.
+  bool from_lobby = false;
 };
 
 /// Takes each CM message to its process: a request to the listener that the node's registry names,
@@ -30,6 +32,9 @@ class ConnectionRouter final : public mad::Link {
   explicit ConnectionRouter(Engine& engine);
 
   void transmit(const mad::Address& to, const wire::Mad& mad, Duration response_time) override;
+  bool is_lossless(const mad::Address& to) const override;
+  /// Transmits a MAD that has passed the tap.
+  void route(const mad::Address& to, const wire::Mad& mad);
 
   Time deadline() const { return lobby_.deadline(); }
   void advance(Time now) { lobby_.advance(now); }
@@ -41,7 +46,7 @@ class ConnectionRouter final : public mad::Link {
     node::Member listener;
   };
 
-  Result<> send(node::Member member, const mad::Address& to, const wire::Mad& mad);
+  Result<> send(node::Member member, const Envelope& envelope);
   /// Sends a request, or its withdrawal, to the process chosen for it. False if none is alive.
   bool send_to_taker(const mad::Address& to, const wire::Mad& mad);
   /// Chooses that process now. False if nothing listens.

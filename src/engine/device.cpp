@@ -4,21 +4,43 @@
 #include "base/trace.h"
 #include "engine/broken_path.h"
 #include "engine/engine.h"
+#include "engine/faults.h"
 #include "engine/mappings.h"
 #include "engine/outbound_link.h"
+#include "engine/tap.h"
 #include "engine/udp_link.h"
 #include "verbs/transitions.h"
 
 namespace verbena::engine {
 
-bool Device::Delivery::deliver_to(Qpn number, const transport::Packet& packet) {
+[[gnu::always_inline]] inline bool Device::Delivery::enter(Qpn number) {
   if (current_ == nullptr || current_->endpoint.number() != number) {
     leave();
     current_ = device_.qps_.find(number);
     if (current_ == nullptr) return false;
     current_->mutex.lock();
   }
-  return current_->endpoint.receive(packet);
+  return true;
+}
+
+bool Device::Delivery::deliver_to(Qpn number, const transport::Packet& packet) {
+  return enter(number) && current_->endpoint.receive(packet);
+}
+
+bool Device::Delivery::deliver_through_tap(const transport::Packet& packet) {
+  const Qpn number = packet.headers.bth.dest_qp;
+    wire::GlobalRoute came;
+  if (packet.route != nullptr) {
+    came = packet.route->global;
+  } else if (enter(number) && current_->endpoint.state() >= IBV_QPS_RTR) {
+    came = current_->endpoint.route().global;
+    std::swap(came.source, came.destination);
+  } else {
+    return false;
+  }
+  bool taken = true;
+  tap_->receive(packet, came, [&] { taken = deliver_untapped(packet); });
+  return taken;
 }
 
 bool Device::Delivery::deliver_to_group(const transport::Packet& packet) {
@@ -101,7 +123,10 @@ Result<> Device::apply(transport::Endpoint& endpoint, const ibv_qp_attr& wanted,
   ibv_qp_attr effective = wanted;
   effective.ah_attr.grh.hop_limit = route.global.hop_limit;
   effective.dest_qp_num &= 0xff'ffff;  // Adapters drop the high bits.
+  const bool was_unconnected = endpoint.state() == IBV_QPS_INIT && endpoint.type() != IBV_QPT_UD;
   endpoint.modify(effective, mask, route, loads_alternate ? &alternate : nullptr);
+  if (was_unconnected && endpoint.state() == IBV_QPS_RTR && tap_.load() != nullptr)
+    engine_.faults().on_connected(endpoint.number());
   return {};
 }
 
@@ -120,6 +145,11 @@ Result<verbs::Route> Device::route_of(const ibv_ah_attr& address) {
 }
 
 std::shared_ptr<transport::Path> Device::path_to(const verbs::Route& route, Qpn destination,
+                                                 unsigned lane) {
+  return engine_.tap().around(link_to(route, destination, lane));
+}
+
+std::shared_ptr<transport::Path> Device::link_to(const verbs::Route& route, Qpn destination,
                                                  unsigned lane) {
   const auto network = [&] {
     return engine_.udp_link() ? engine_.udp_link()->path(lane) : nullptr;
@@ -191,13 +221,20 @@ Result<> Device::modify(Qpn number, const ibv_qp_attr& wanted, int mask) {
   return result;
 }
 
+void Device::attach_tap(Tap& tap) {
+  tap_ = &tap;
+  for_each_qp([](transport::Endpoint& endpoint) { endpoint.renew_path(); });
+}
+
 void Device::resume(Qpn qp) {
   with_qp(qp, [](transport::Endpoint& endpoint) { endpoint.resume(); });
 }
 
 void Device::on_bounce(node::Member from, Qpn requester, Qpn responder) {
-  with_qp(requester,
-          [&](transport::Endpoint& endpoint) { endpoint.on_bounce(from.handle(), responder); });
+  with_qp(requester, [&](transport::Endpoint& endpoint) {
+    if (endpoint.is_lossless() && engine_.tap().covers(from)) endpoint.renew_path();
+    endpoint.on_bounce(from.handle(), responder);
+  });
 }
 
 void Device::on_member_gone(node::Member member) {

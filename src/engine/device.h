@@ -13,6 +13,7 @@ namespace verbena::engine {
 
 class Alarm;
 class Engine;
+class Tap;
 
 /// The software device's objects in this process, joined to the links. Safe from any thread.
 class Device final : private transport::Host {
@@ -34,11 +35,17 @@ class Device final : private transport::Host {
   /// and gets one acknowledgement. Keep it no longer than the batch.
   class Delivery {
    public:
-    explicit Delivery(Device& device) : device_(device) {}
+    explicit Delivery(Device& device)
+        : device_(device), tap_(device.tap_.load(std::memory_order_acquire)) {}
     ~Delivery() { leave(); }
 
     /// False if no QP takes it.
     bool deliver(const transport::Packet& packet) {
+      if (tap_ != nullptr) [[unlikely]]
+        return deliver_through_tap(packet);
+      return deliver_untapped(packet);
+    }
+    bool deliver_untapped(const transport::Packet& packet) {
       const Qpn number = packet.headers.bth.dest_qp;
       return number == multicast_qpn ? deliver_to_group(packet) : deliver_to(number, packet);
     }
@@ -51,9 +58,13 @@ class Device final : private transport::Host {
    private:
     bool deliver_to(Qpn number, const transport::Packet& packet);
     bool deliver_to_group(const transport::Packet& packet);
+    bool deliver_through_tap(const transport::Packet& packet);
+    /// Makes the QP the current one. False if there is none.
+    bool enter(Qpn number);
     void leave();
 
     Device& device_;
+    Tap* tap_;
     ReadSection section_{Guarded::objects};
     Qp* current_ = nullptr;
   };
@@ -92,6 +103,9 @@ class Device final : private transport::Host {
   /// With each QP's lock held in turn.
   void for_each_qp(const std::function<void(transport::Endpoint&)>& act);
 
+  /// From now on every packet passes it.
+  void attach_tap(Tap& tap);
+
   /// From the links.
   void resume(Qpn qp);
   void on_bounce(node::Member from, Qpn requester, Qpn responder);
@@ -102,6 +116,8 @@ class Device final : private transport::Host {
   void wake_at(Qpn qp, Time deadline) override;
   std::shared_ptr<transport::Path> path_to(const verbs::Route& route, Qpn destination,
                                            unsigned lane) override;
+  std::shared_ptr<transport::Path> link_to(const verbs::Route& route, Qpn destination,
+                                           unsigned lane);
   std::uint32_t port_mtu() override;
   Pkey pkey_at(std::uint16_t index) override;
 
@@ -114,6 +130,7 @@ class Device final : private transport::Host {
   void on_alarm(Time time);
 
   Engine& engine_;
+  std::atomic<Tap*> tap_{nullptr};
   Guid guid_;
   verbs::KeyTable keys_;
   QpTable qps_;

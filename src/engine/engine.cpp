@@ -8,7 +8,9 @@
 #include "engine/census.h"
 #include "engine/connection_manager.h"
 #include "engine/control.h"
+#include "engine/faults.h"
 #include "engine/keepalive.h"
+#include "engine/tap.h"
 #include "engine/threads.h"
 #include "engine/udp_link.h"
 #include "node/census.h"
@@ -61,6 +63,10 @@ Result<> Engine::start() {
   }
   connections_ = TRY(ConnectionManager::create(*this));
   control_->handle(node::census_request, [this](auto /*arguments*/) { return take_census(*this); });
+  tap_ = std::make_unique<Tap>(*this);
+  faults_ = std::make_unique<Faults>(*this);
+  TRY(tap_->start());
+  TRY(faults_->start());
 
   TRY(local_links_->start(
       [this](node::Member from, Bytes message) { connections_->on_message(from, message); },

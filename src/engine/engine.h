@@ -15,7 +15,9 @@ namespace verbena::engine {
 
 class ConnectionManager;
 class Control;
+class Faults;
 class Keepalive;
+class Tap;
 class UdpLink;
 
 /// Everything that one process needs to be an RDMA host. The first call that needs it starts it,
@@ -36,6 +38,8 @@ class Engine {
   Device& device() { return *device_; }
   ConnectionManager& connections() { return *connections_; }
   Control& control() { return *control_; }
+  Tap& tap() { return *tap_; }
+  Faults& faults() { return *faults_; }
 
   /// True in a forked child, for the engine of its parent.
   bool abandoned() const { return progress_->abandoned(); }
@@ -60,6 +64,8 @@ class Engine {
   std::unique_ptr<UdpLink> udp_link_;
   std::unique_ptr<ConnectionManager> connections_;
   std::unique_ptr<Keepalive> keepalive_;
+  std::unique_ptr<Tap> tap_;
+  std::unique_ptr<Faults> faults_;
 };
 
 }  // namespace verbena::engine

@@ -58,7 +58,7 @@ class InfinibandPort final : public Port {
 
 ibv_port_attr InfinibandPort::attributes() const {
   const wire::PortInfo& info = host_.port;
-  return {.state = IBV_PORT_ACTIVE,
+  return {.state = is_held_down() ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
           .max_mtu = static_cast<ibv_mtu>(info.mtu),
           .active_mtu = static_cast<ibv_mtu>(info.mtu),
           .gid_tbl_len = 1,
@@ -73,7 +73,7 @@ ibv_port_attr InfinibandPort::attributes() const {
           .subnet_timeout = info.subnet_timeout,
           .active_width = info.width,
           .active_speed = info.speed,
-          .phys_state = link_up,
+          .phys_state = is_held_down() ? link_disabled : link_up,
           .link_layer = IBV_LINK_LAYER_INFINIBAND};
 }
 

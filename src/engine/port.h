@@ -2,6 +2,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <span>
@@ -57,6 +58,13 @@ class Port {
   virtual Result<> check_group_lid(Lid lid) const = 0;
 
   virtual cma::Resolver& resolver() = 0;
+
+  /// By a fault, and for this process only.
+  void hold_down(bool down) { held_down_ = down; }
+  bool is_held_down() const { return held_down_; }
+
+ private:
+  std::atomic<bool> held_down_{false};
 };
 
 /// The engine has its node and its interfaces by then. `host` outlives the port.

@@ -34,7 +34,7 @@ class RocePort final : public Port {
 
 ibv_port_attr RocePort::attributes() const {
   constexpr std::uint8_t four_lanes = 2, edr_speed = 32;
-  const bool active = interfaces_.port_active();
+  const bool active = interfaces_.port_active() && !is_held_down();
   return {.state = active ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
           .max_mtu = IBV_MTU_4096,
           .active_mtu = static_cast<ibv_mtu>(std::countr_zero(mtu() / 128)),

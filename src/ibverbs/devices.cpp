@@ -3,8 +3,10 @@
 #include <endian.h>
 #include <sys/sysinfo.h>
 
+#include "base/settings.h"
 #include "cma/backend.h"
 #include "engine/connection_manager.h"
+#include "engine/faults.h"
 #include "ibverbs/objects.h"
 
 namespace verbena::ibverbs {
@@ -51,6 +53,11 @@ void close_device(Context& context) {
   delete &context;
 }
 
+// The program's very first call may be one that is to fail.
+[[gnu::constructor]] void expect_faults() {
+  if (setting(Setting::fault)) engine::Faults::close_call_gates();
+}
+
 }  // namespace
 
 extern "C" {
@@ -58,8 +65,9 @@ extern "C" {
 ibv_device** ibv_get_device_list(int* count) {
   return with_pointer(__func__, [&]() -> Result<ibv_device**> {
     TRY(engine::Identity::of_process());
-    if (count != nullptr) *count = 1;
-    return new ibv_device*[2]{&the_device(), nullptr};
+    const bool present = !engine::Faults::device_is_removed();
+    if (count != nullptr) *count = present ? 1 : 0;
+    return new ibv_device*[2]{present ? &the_device() : nullptr, nullptr};
   });
 }
 
@@ -92,6 +100,8 @@ void verbena_cm_backend(Result<cma::Backend*>& backend) {
   backend = engine::Engine::get().map(
       [](engine::Engine* engine) -> cma::Backend* { return &engine->connections(); });
 }
+
+void verbena_share_call_gate(std::atomic<CallGate>& gate) { engine::Faults::share_call_gate(gate); }
 
 }  // extern "C"
 }  // namespace verbena::ibverbs

@@ -153,7 +153,7 @@ void Agent::start(Send& send, Time now) {
   ++in_flight_;
   send.attempts_ = 0;
   send.interval_ = std::min(options_.first_retry, send.patience_.timeout);
-  send.give_up_at_ = send.to.is_local() ? never : now + send.patience_.total();
+  send.give_up_at_ = link_.is_lossless(send.to) ? never : now + send.patience_.total();
   schedule_retry(send, now);
   transmit(send);
 }

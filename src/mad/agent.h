@@ -26,6 +26,8 @@ class Link {
   /// `response_time` is how long a response stays welcome, which umad needs to know. It is zero
   /// for a MAD whose method has no response.
   virtual void transmit(const Address& to, const wire::Mad& mad, Duration response_time) = 0;
+  /// If so, the receiver may take as long as it likes: news of its death ends the wait.
+  virtual bool is_lossless(const Address& to) const { return to.is_local(); }
 
  protected:
   ~Link() = default;

@@ -27,12 +27,16 @@ std::optional<Management> management_in(Bytes packet, const Origin& origin) {
   return found;
 }
 
+wire::Headers management_headers(Qpn destination, Psn psn) {
+  return {.bth = {.opcode = datagram, .dest_qp = destination, .psn = psn},
+          .deth = {management_qkey, management_qpn}};
+}
+
 void add_management(SendBatch& batch, const Outlet& outlet, const mad::Address& to,
                     const wire::Mad& mad, Psn psn) {
   const Flow flow{&outlet,
                   {to.local_gid, to.remote_gid, to.flow_label, to.traffic_class, to.hop_limit}};
-  const wire::Headers headers{.bth = {.opcode = datagram, .dest_qp = to.remote_qpn, .psn = psn},
-                              .deth = {management_qkey, management_qpn}};
+  const wire::Headers headers = management_headers(to.remote_qpn, psn);
   std::ranges::copy(mad, wire::encode_headers(headers, batch.reserve(flow, management_size)));
   batch.commit();
 }

@@ -26,6 +26,7 @@ inline bool is_admissible(const wire::Bth& bth) {
 /// Empty unless the packet, without its ICRC, is a whole MAD for the management QP.
 std::optional<Management> management_in(Bytes packet, const Origin& origin);
 
+wire::Headers management_headers(Qpn destination, Psn psn);
 void add_management(SendBatch& batch, const Outlet& outlet, const mad::Address& to,
                     const wire::Mad& mad, Psn psn);
 

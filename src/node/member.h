@@ -41,11 +41,20 @@ class Member {
 
 using Members = boost::container::small_vector<Member, 8>;
 
+/// What a process does to its packets, so that its peers can follow.
+struct TapNotice {
+  enum class Mode : std::uint32_t { off, from_start, late };
+  /// Equal in processes that share a capture file, or have the same faults. 0 for none.
+  std::uint64_t capture, faults;
+  Mode mode;
+};
+
 /// Memory that every member can read and write, one for each slot. Zeroed when a member joins.
 struct alignas(64) Noticeboard {
   std::uint8_t bytes[128];
   /// Which port of a simulated subnet the member is.
   std::uint8_t nameplate[128];
+  TapNotice tap;
 };
 
 }  // namespace verbena::node

@@ -4,6 +4,8 @@
 #include <pthread.h>
 
 #include "base/mutex.h"
+#include "base/settings.h"
+#include "fault/calls.h"
 #include "rdmacm/kernel/channel.h"
 
 namespace verbena::rdmacm {
@@ -17,15 +19,34 @@ void abandon_parents_process() {
   std::construct_at(&starting);
 }
 
+/// Null unless libibverbs is ours.
+template <class Function>
+Function* engine_function(const char* name) {
+  void* symbol = dlvsym(RTLD_DEFAULT, name, "VERBENA_PRIVATE");
+  if (symbol == nullptr)
+    dlerror();  // The program did not ask, and must not find our failure there.
+  return reinterpret_cast<Function*>(symbol);
+}
+
+void follow_engines_faults() {
+  if (auto* share = engine_function<decltype(verbena_share_call_gate)>("verbena_share_call_gate"))
+    share(call_gate);
+}
+
+// The program's very first call may be one that is to fail.
+[[gnu::constructor]] void expect_faults() {
+  if (setting(Setting::fault)) follow_engines_faults();
+}
+
 Result<std::unique_ptr<Process>> start_process() {
   auto process = std::make_unique<Process>();
   TRY(process->devices.refresh());
-  if (void* symbol = dlvsym(RTLD_DEFAULT, "verbena_cm_backend", "VERBENA_PRIVATE")) {
+  if (auto* backend_of = engine_function<decltype(verbena_cm_backend)>("verbena_cm_backend")) {
+    follow_engines_faults();
     Result<cma::Backend*> engine;
-    reinterpret_cast<decltype(&verbena_cm_backend)>(symbol)(engine);
+    backend_of(engine);
     process->backend = TRY(engine);
   } else {
-    dlerror();  // The program did not ask, and must not find our failure there.
     process->backend = &kernel::backend();
     process->uses_kernel = true;
   }

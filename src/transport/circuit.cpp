@@ -18,6 +18,7 @@ void Circuit::aim_at(const verbs::Route& route, Qpn destination) {
   destination_ = destination;
   const Path::Traits traits = path_ != nullptr ? path_->traits() : Path::Traits{};
   lossless_ = traits.lossless;
+  screens_work_ = traits.screens_work;
   std::uint32_t segment = traits.segment_size;
   if (qp.type() == IBV_QPT_UD) {
     segment = host.port_mtu();
@@ -37,7 +38,7 @@ void Circuit::disconnect(bool peer_died) {
   flush();
   revoke_grants();
   path_ = nullptr;
-  lossless_ = blocked_ = false;
+  lossless_ = screens_work_ = blocked_ = false;
   peer_died_ = peer_died;
 }
 

@@ -47,6 +47,7 @@ class Circuit {
   std::string peer_name() const;
   bool is_reliable() const { return qp.is_reliable(); }
   bool is_lossless() const { return lossless_; }
+  bool screens_work() const { return screens_work_; }
   bool peer_died() const { return peer_died_; }
   /// Whether the packet comes from where this connected QP sends.
   bool is_from_peer(const Packet& packet) const;
@@ -99,6 +100,7 @@ class Circuit {
   bool migrated_ = false;
   std::uint8_t segment_shift_ = 0;
   bool lossless_ = false;
+  bool screens_work_ = false;
   bool peer_died_ = false;
   bool blocked_ = false;
   bool unflushed_ = false;

@@ -184,9 +184,20 @@ void Endpoint::probe() {
 }
 
 void Endpoint::give_up_on_peer() {
-  if (!heard_from_peer_ || state() != IBV_QPS_RTS) return;
-  circuit_.qp.report(IBV_EVENT_QP_FATAL);
+  if (heard_from_peer_ && state() == IBV_QPS_RTS) fail(IBV_EVENT_QP_FATAL);
+}
+
+void Endpoint::fail(std::optional<ibv_event_type> event) {
+  if (event) circuit_.qp.report(*event);
+  stop_responding();
   circuit_.fail();
+}
+
+void Endpoint::renew_path() {
+  if (circuit_.path() == nullptr) return;
+  circuit_.disconnect(false);
+  circuit_.aim_at(circuit_.route(), circuit_.destination());
+  advance();
 }
 
 bool Endpoint::is_linked_to(std::uint64_t peer) const {

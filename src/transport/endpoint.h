@@ -43,6 +43,11 @@ class Endpoint {
   void on_bounce(std::uint64_t peer, Qpn responder);
   /// A local process has ended. Most QPs have nothing to do with it.
   void on_peer_died(std::uint64_t peer);
+  bool is_lossless() const { return circuit_.is_lossless(); }
+  /// Asks the host for the path again, whose packets must keep their size.
+  void renew_path();
+  /// Moves it to the error state, and raises the event if there is one.
+  void fail(std::optional<ibv_event_type> event);
 
   /// For keepalive: how many of these calls there have been since the peer was last heard. Always 0
   /// but for an RC QP in RTS whose peer is on another host.

@@ -3,6 +3,8 @@
 // What the transport asks of a link. A link only carries packets: sequencing, acknowledgement and
 // recovery are the same over shared memory and over UDP.
 
+#include <infiniband/verbs.h>
+
 #include <cstdint>
 #include <memory>
 
@@ -45,6 +47,8 @@ class Path {
     std::uint32_t segment_size = 0;
     /// Names the local process at the other end. It is 0 for the network.
     std::uint64_t peer = 0;
+    /// Wants `screen_work` to be called.
+    bool screens_work = false;
   };
 
   explicit Path(Traits traits) : traits_(traits) {}
@@ -66,6 +70,9 @@ class Path {
   virtual void revoke(Qpn /*responder*/) {}
   /// True if it is done. Otherwise it goes as packets, which also bring out any error.
   virtual bool access_directly(const DirectAccess& /*access*/) { return false; }
+
+  /// Before a work request's first packet. Any status but success fails the request.
+  virtual ibv_wc_status screen_work(Qpn /*source*/) { return IBV_WC_SUCCESS; }
 
  private:
   Traits traits_;

@@ -61,6 +61,8 @@ class Requester {
   /// Where each read or atomic request in flight ends. Allocated by the first.
   boost::circular_buffer<Psn> fetch_ends_;
 
+  /// What the path has decided for the next request, which may have to wait for its turn to fail.
+  ibv_wc_status screened_ = IBV_WC_SUCCESS;
   bool troubled_ = false;
   /// It has gone back since the last progress, so further signs of that loss mean nothing.
   bool recovering_ = false;

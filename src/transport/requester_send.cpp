@@ -74,6 +74,11 @@ Requester::Step Requester::begin(Circuit& circuit, verbs::SendWork& work) {
   if (const ibv_wc_status status = check_length(circuit, work))
     return fail_in_turn(circuit, status);
 
+  if (circuit.screens_work()) [[unlikely]] {
+    if (screened_ == IBV_WC_SUCCESS) screened_ = circuit.path()->screen_work(qp.number());
+    if (screened_ != IBV_WC_SUCCESS) return fail_in_turn(circuit, screened_);
+  }
+
   work.first_psn = send_psn_;
   work.packets = circuit.packets_for(work.length);
   // A message of one packet is checked as it is sent. No other may leave with a bad entry in it.

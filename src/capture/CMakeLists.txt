@@ -1,0 +1,1 @@
+verbena_layer(capture verbena_wire)

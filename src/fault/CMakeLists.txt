@@ -1,0 +1,1 @@
+verbena_layer(fault verbena_cm)
