@@ -8,9 +8,9 @@
 
 #include "base/duration.h"
 #include "base/settings.h"
-#include "cli/files.h"
 #include "capture/file.h"
 #include "cli/fault_options.h"
+#include "cli/files.h"
 #include "cli/libraries.h"
 #include "fault/spec.h"
 #include "net/interfaces.h"

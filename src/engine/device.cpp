@@ -29,7 +29,7 @@ bool Device::Delivery::deliver_to(Qpn number, const transport::Packet& packet) {
 
 bool Device::Delivery::deliver_through_tap(const transport::Packet& packet) {
   const Qpn number = packet.headers.bth.dest_qp;
-    wire::GlobalRoute came;
+  wire::GlobalRoute came;
   if (packet.route != nullptr) {
     came = packet.route->global;
   } else if (enter(number) && current_->endpoint.state() >= IBV_QPS_RTR) {
