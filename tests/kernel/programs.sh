@@ -10,12 +10,13 @@ build=$(realpath "$2")
 shift 2
 
 if [[ ! -e /sys/class/infiniband/${driver}0 || -z ${SCRATCH:-} ]]; then
-  options=(--timeout 600)
+  options=(--timeout 1100)
   [[ $driver == rxe ]] || options+=("--$driver")
   exec "${self%/*}/../lab/kernel-guest" "${options[@]}" -- "$self" "$driver" "$build" "$@"
 fi
 
 host=192.0.2.1
+time_limit=${TEST_TIME_LIMIT:-300}
 # shellcheck disable=SC2031 # Each test derives its own node from this one.
 export PATH=$build/bin:$PATH VERBENA_NODE=kernel
 unset VERBENA_DEVICE
@@ -32,11 +33,26 @@ is_unsupported() { [[ ${unsupported[$driver]} == *" ${PWD##*/} "* ]]; }
 mkfifo never
 exec {never}<>never
 sleep() { read -rt 0.05 -u "$never" || true; }
+# A shell that starts no process may leave an ended child uncollected, which `kill -0` still finds.
+is_running() {
+  local stat
+  read -r stat 2>/dev/null <"/proc/${process_of[$1]}/stat" && [[ $stat != *') Z '* ]]
+}
 has_printed() {
   local line
   while IFS= read -r line || [[ $line ]]; do [[ ! $line =~ $2 ]] || return 0; done <"$1.log"
   return 1
 }
+
+# A program that does not end is usually held by the kernel, so a failure shows where.
+die() {
+  local name
+  echo "FAILED: $*"
+  for name in "${!process_of[@]}"; do
+    ! is_running "$name" || tail -v "/proc/${process_of[$name]}"/task/*/{stat,stack}
+  done
+  exit 1
+} >&2
 
 has_listener() { rdma resource show cm_id | grep -q 'state LISTEN'; }
 has_udpong_port() { [[ $(</proc/net/udp) == *:$(printf %04X 7174)\ * ]]; }
@@ -74,15 +90,22 @@ perftest() {
   tries=5 pair "$words" "$words $host" '^ *8 +20 '
 }
 
+ucmatose_pair() {
+  local words="ucmatose $*"
+  # Its server sends first, which iWARP forbids: siw fails the connection if the data is early.
+  [[ $driver == rxe ]] || words+=' -C 0'
+  pair "$words" "$words -s $host" 'return status 0'
+}
+
 test_rping() { pair "rping -s -a $host -C 3 -V" "rping -c -a $host -C 3 -V -v" rdma-ping-2; }
 test_rping_own_qp() { pair "rping -s -a $host -C 3 -V -q" "rping -c -a $host -C 3 -V -v -q" rdma-ping-2; }
-test_ucmatose() { pair 'ucmatose -c 3' "ucmatose -c 3 -s $host" 'return status 0'; }
-test_ucmatose_migrating() { pair 'ucmatose -m' "ucmatose -m -s $host" 'return status 0'; }
+test_ucmatose() { ucmatose_pair -c 3; }
+test_ucmatose_migrating() { ucmatose_pair -m; }
 test_udaddy() { pair udaddy "udaddy -s $host" 'return status 0'; }
 test_mckey() {
-  # The sender destroys its QP without waiting for its sends, so rxe's worker has to run first.
-  chrt --idle --pid 0 $BASHPID
-  ready=joined pair "mckey -m 239.1.2.3 -b $host" "mckey -m 239.1.2.3 -b $host -s" 'return status 0'
+  # The sender destroys its QP without waiting for its sends, so rxe may drop the last of them.
+  local words="mckey -m 239.1.2.3 -b $host"
+  ready=joined pair "$words -C 5" "$words -C 500 -s" 'return status 0'
 }
 test_rdma_client() { pair rdma_server "rdma_client -s $host" 'end 0'; }
 test_rdma_xclient() { pair rdma_xserver "rdma_xclient -s $host" 'end 0'; }
@@ -117,13 +140,24 @@ test_rcopy() {
 test_udpong() {
   local words=(udpong -S 64 -C 5)
   if is_unsupported; then
-    stock_is_ready=has_udpong_port pair "${words[*]}" "${words[*]} -s $host" ^custom
+    stock_is_ready=has_udpong_port pair "${words[*]} -b $host" "${words[*]} -s $host" ^custom
     return
   fi
-  start server verbena run -- "${words[@]}"
+  start server verbena run -- "${words[@]}" -b $host
   await server has_udpong_port
   run client 0 verbena run -- "${words[@]}" -s $host
   expect client ^custom
+}
+
+test_each_device_can_be_chosen() {
+  local choice
+  for choice in "auto ${driver}0" 'soft verbena0'; do
+    export VERBENA_DEVICE=${choice% *}
+    serve server rdma_server
+    run client 0 verbena run --trace -- rdma_client -s $host
+    finish server
+    expect client "^verbena.* on ${choice#* } port 1"
+  done
 }
 
 test_a_refusal_is_explained() {
@@ -137,6 +171,7 @@ test_library_calls() {
   [[ $driver == rxe ]] || left_out+=':Synchronous.*'
   SANDBOX_ADDRESS=$host run calls 0 \
     verbena run -- "$build/tests/rdmacm_test" --gtest_filter="-$left_out"
+  expect calls 'OK . OldKernel'
 }
 
 run_tests "$@"

@@ -120,6 +120,17 @@ TEST(Synchronous, LeavingAGroupNeedsNoAcknowledgement) {
   rdma_destroy_ep(id);
 }
 
+// Only for the guest, whose kernel is older than 6.18.
+TEST(OldKernel, TheNewerCallsAreRefused) {
+  const Peers peers;
+  const auto user_event = static_cast<rdma_cm_event_type>(18);
+  const rdma_addrinfo by_sa{.ai_flags = RAI_SA};
+  rdma_cm_id* id = peers.listener;
+  EXPECT_EQ(error_of(rdma_write_cm_event(id, user_event, 0, 0)), EOPNOTSUPP);
+  EXPECT_EQ(error_of(rdma_resolve_addrinfo(id, "192.0.2.1", "7174", nullptr)), EOPNOTSUPP);
+  EXPECT_EQ(error_of(rdma_resolve_addrinfo(id, nullptr, "storage", &by_sa)), EOPNOTSUPP);
+}
+
 TEST(Newer, AWrittenEventWakesAWaiter) {
   const Peers peers;
   const auto user_event = static_cast<rdma_cm_event_type>(18);
