@@ -45,6 +45,13 @@ Result<verbs::Region> describe_region(void* address, std::size_t length, std::ui
   return region;
 }
 
+// rxe gives EINVAL here, where other objects in use give EBUSY.
+Result<> check_no_windows(const MemoryRegion& mr) {
+  Result<> unused = check_unused(mr.windows, "region", "memory windows");
+  if (!unused) unused.error().code = EINVAL;
+  return unused;
+}
+
 void fill_handle(MemoryRegion& mr, ibv_pd* pd) {
   const std::uint32_t key = mr.region.key;
   static_cast<ibv_mr&>(mr) = {pd->context, pd, mr.region.memory, mr.region.length, key, key, key};
@@ -62,7 +69,7 @@ Result<> reregister(ibv_mr* handle, int changes, ibv_pd* pd, void* address, std:
   }
   if (!changing(IBV_REREG_MR_CHANGE_PD)) pd = mr.pd;
   verbs::Domain& domain = TRY(checked(pd))->domain();
-  TRY(check_unused(mr.windows, "region", "memory windows"));
+  TRY(check_no_windows(mr));
   const verbs::Region region =
       TRY(describe_region(moves ? address : mr.addr, moves ? length : mr.length,
                           moves ? reinterpret_cast<std::uintptr_t>(address) : mr.region.iova,
@@ -165,7 +172,7 @@ int ibv_rereg_mr(ibv_mr* mr, int changes, ibv_pd* pd, void* address, std::size_t
 
 int ibv_dereg_mr(ibv_mr* mr) {
   return with_error_number(__func__, [&]() -> Result<> {
-    TRY(check_unused(TRY(checked(mr))->windows, "region", "memory windows"));
+    TRY(check_no_windows(*TRY(checked(mr))));
     delete &ours(mr);
     return {};
   });
