@@ -64,6 +64,7 @@ extern "C" {
 
 ibv_device** ibv_get_device_list(int* count) {
   return with_pointer(__func__, [&]() -> Result<ibv_device**> {
+    if (count != nullptr) *count = 0;
     TRY(engine::Identity::of_process());
     const bool present = !engine::Faults::device_is_removed();
     if (count != nullptr) *count = present ? 1 : 0;

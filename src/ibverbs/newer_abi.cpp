@@ -1,6 +1,7 @@
 // The calls that rdma-core has gained since Debian 12's headers, through version 65.
 
 #include "ibverbs/objects.h"
+#include "wire/rates.h"
 
 namespace verbena::ibverbs {
 
@@ -87,8 +88,8 @@ int ibv_query_port_speed(ibv_context* context, std::uint32_t port, std::uint64_t
   if (context == nullptr || speed == nullptr || port > UINT8_MAX)
     return report_failure(__func__, {EINVAL, "an argument is null, or the port is above 255"});
   if (const int error = ibv_query_port(context, port, &attributes)) return error;
-  // Four EDR lanes, in units of 100 Mb/s.
-  *speed = attributes.state == IBV_PORT_ACTIVE ? 1000 : 0;
+  const bool active = attributes.state == IBV_PORT_ACTIVE;
+  *speed = active ? wire::link_bandwidth(attributes.active_width, attributes.active_speed) : 0;
   return 0;
 }
 

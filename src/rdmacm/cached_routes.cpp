@@ -4,6 +4,7 @@
 
 #include "base/trace.h"
 #include "paths/client.h"
+#include "rdmacm/kernel/channel.h"
 #include "rdmacm/socket_address.h"
 #include "wire/cm_codes.h"
 #include "wire/ip_cm.h"
@@ -158,7 +159,7 @@ void add_cached_route(AddressInfo& info, const rdma_addrinfo& hints) {
     set_source(*info, bytes_of(chosen).first(size_of(chosen_address)));
   }
   if ((hints.ai_flags & route_only_flag) != 0 || destination->family == cma::Family::ib ||
-      !source || source->family != destination->family) {
+      !source || source->family != destination->family || !kernel::has_af_ib()) {
     return;
   }
   AddressInfo twin = twin_by_gid(*info, route->paths.front(), *source, *destination);

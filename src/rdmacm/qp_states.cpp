@@ -34,6 +34,9 @@ Result<> start_qp(const LockedId& id, std::uint8_t responder_resources,
   if (!rides) TRY(make_move(*id, init));
 
   QpMove receive = TRY(plan_move(id, IBV_QPS_RTR));
+  // Some old kernels ask for their private MAC and VLAN attributes on InfiniBand too.
+  constexpr int ethernet_attributes = 0b111 << 21;
+  if (id->device->is_infiniband(id->port_num)) receive.mask &= ~ethernet_attributes;
   if (rides) {
     receive.attributes.qp_access_flags = init.attributes.qp_access_flags;
     receive.attributes.pkey_index = init.attributes.pkey_index;

@@ -21,12 +21,16 @@ constexpr std::optional<std::uint8_t> rate_code(unsigned gigabits) {
   return found - rate_gigabits.begin();
 }
 
-/// The `ibv_rate` of a link whose width and speed are as in `ibv_port_attr`, or 0.
-constexpr std::uint8_t link_rate_code(std::uint8_t width, std::uint8_t speed) {
+/// In units of 100 Mb/s, for a link whose width and speed are as in `ibv_port_attr`.
+constexpr unsigned link_bandwidth(std::uint8_t width, std::uint8_t speed) {
   constexpr std::array<unsigned, 9> lanes{1, 4, 8, 12, 2};
   constexpr std::array<unsigned, 9> tenths_per_lane{25, 50, 100, 100, 140, 250, 500, 1000};
-  return rate_code(lanes[std::countr_zero(width)] * tenths_per_lane[std::countr_zero(speed)] / 10)
-      .value_or(0);
+  return lanes[std::countr_zero(width)] * tenths_per_lane[std::countr_zero(speed)];
+}
+
+/// The `ibv_rate` of such a link, or 0.
+constexpr std::uint8_t link_rate_code(std::uint8_t width, std::uint8_t speed) {
+  return rate_code(link_bandwidth(width, speed) / 10).value_or(0);
 }
 
 /// The `ibv_mtu` for so many bytes.

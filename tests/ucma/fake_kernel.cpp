@@ -92,7 +92,8 @@ void describe_device(auto& answer) {
 int answer_paths(const rdma_ucm_query& command, std::size_t room) {
   auto& answer = answer_at<rdma_ucm_query_path_resp>(command.response);
   answer.num_paths = kernel.paths.size();
-  const std::size_t fit = (room - sizeof answer) / sizeof(ibv_path_data);
+  // Like ucma, it copies a record only if a byte is left over.
+  const std::size_t fit = (room - sizeof answer - 1) / sizeof(ibv_path_data);
   std::copy_n(kernel.paths.begin(), std::min(fit, kernel.paths.size()),
               reinterpret_cast<ibv_path_data*>(&answer + 1));
   return note("query_path");
@@ -216,7 +217,8 @@ int run_command(const rdma_ucm_cmd_hdr& header, const void* in) {
     case RDMA_USER_CM_CMD_QUERY_ROUTE: return answer_route(read_at<rdma_ucm_query>(in));
     case RDMA_USER_CM_CMD_INIT_QP_ATTR: {
       const auto command = read_at<rdma_ucm_init_qp_attr>(in);
-      answer_at<ib_uverbs_qp_attr>(command.response) = {.qp_state = command.qp_state};
+      answer_at<ib_uverbs_qp_attr>(command.response) = {.qp_attr_mask = kernel.asked_qp_mask,
+                                                        .qp_state = command.qp_state};
       return 0;
     }
     case RDMA_USER_CM_CMD_CONNECT:

@@ -33,6 +33,9 @@ struct Kernel {
   /// The provider's ECE options; a vendor of zero has none.
   ibv_ece ece{};
 
+  /// The attributes that the kernel asks for in each move of a QP, and those of the move to RTR.
+  std::uint32_t asked_qp_mask = 0, used_qp_mask = 0;
+
   /// The name of each command but "get_event", with some arguments.
   std::vector<std::string> log;
 };

@@ -54,7 +54,8 @@ int ibv_destroy_qp(ibv_qp* qp) {
   return 0;
 }
 
-int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attributes, int) {
+int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attributes, int mask) {
+  if (attributes->qp_state == IBV_QPS_RTR) fake::kernel.used_qp_mask = mask;
   qp->state = attributes->qp_state;
   return 0;
 }

@@ -5,6 +5,8 @@
 #include <cstring>
 #include <utility>
 
+#include "paths/files.h"
+#include "paths/table.h"
 #include "rdmacm/newer_abi.h"
 #include "ucma/fake_kernel.h"
 
@@ -151,7 +153,8 @@ TEST_F(Ucma, MorePathsThanFitAreLeftOut) {
   kernel.paths.assign(9, path_to(5));
   resolve_address();
   resolve_route();
-  EXPECT_EQ(id->route.num_paths, 6);
+  ASSERT_EQ(id->route.num_paths, 6);
+  EXPECT_EQ(id->route.path_rec[5].dlid, htobe16(5));
 }
 
 TEST_F(Ucma, AFailedQueryTurnsTheEventIntoAnError) {
@@ -219,6 +222,15 @@ TEST_F(Ucma, BothSidesKeepTheOptionsThatTheyShare) {
   EXPECT_EQ(take_log(), (Log{"connect 7/7", "accept"}));
   EXPECT_EQ(kernel.ece.options, 0b0110U);
   EXPECT_EQ(id->qp->state, IBV_QPS_RTS);
+}
+
+TEST_F(Ucma, AnInfinibandQpGetsNoEthernetAttributes) {
+  constexpr std::uint32_t source_mac = 1 << 21, vlan = 1 << 23;
+  kernel.asked_qp_mask = IBV_QP_STATE | source_mac | vlan;
+  connect_with_qp();
+  fake::receive_reply({});
+  EXPECT_EQ(next(), RDMA_CM_EVENT_ESTABLISHED);
+  EXPECT_EQ(kernel.used_qp_mask, IBV_QP_STATE);
 }
 
 TEST_F(Ucma, AReplyFromAnotherVendorIsAConnectError) {
@@ -319,6 +331,38 @@ class FirstUse : public Ucma {
     EXPECT_EXIT((body(), std::exit(HasFailure())), testing::ExitedWithCode(0), "");
   }
 };
+
+/// The families that rdma_getaddrinfo gives for an address whose path is in the daemon's table.
+std::vector<int> families_with_a_cached_path() {
+  using namespace verbena;
+  const auto table =
+      std::move(paths::TableWriter::create(paths::Files::from_environment().table(), 16).value());
+  const Gid own = Gid::from_ipv4(inet_addr("192.0.2.1"));
+  const Gid peer = Gid::from_ipv4(inet_addr("192.0.2.7"));
+  const sa::PathKey key{.destination = peer, .source = own, .pkey = Pkey{0xffff}};
+  table->set_rules({.sa_has_qos = false});
+  table->publish(key.canonical(false), {key.query()});
+  table->publish({}, peer, {own, key.source, key.destination, key.pkey});
+  table->renew_lease(paths::coarse_now());
+
+  rdma_addrinfo* list = nullptr;
+  EXPECT_EQ(rdma_getaddrinfo("192.0.2.7", "7174", nullptr, &list), 0);
+  std::vector<int> families;
+  for (const rdma_addrinfo* info = list; info != nullptr; info = info->ai_next) {
+    EXPECT_NE(info->ai_route_len, 0U);
+    families.push_back(info->ai_family);
+  }
+  rdma_freeaddrinfo(list);
+  return families;
+}
+
+TEST_F(FirstUse, AddressInformationHasAfIbOnlyIfTheKernelDoes) {
+  run_alone([] { EXPECT_EQ(families_with_a_cached_path(), (std::vector{AF_IB, AF_INET})); });
+  run_alone([] {
+    kernel.has_af_ib = false;
+    EXPECT_EQ(families_with_a_cached_path(), std::vector{AF_INET});
+  });
+}
 
 TEST_F(FirstUse, AfIbIsProbedOnce) {
   run_alone([] {

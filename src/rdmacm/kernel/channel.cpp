@@ -281,6 +281,8 @@ class KernelChannel final : public cma::Channel {
     struct {
       std::uint32_t count, reserved;
       std::array<ibv_path_data, cma::max_paths> paths;
+      // The kernel leaves out a record that fits exactly.
+      std::uint64_t slack;
     } answer{};
     static_assert(offsetof(decltype(answer), paths) == sizeof(ucma_abi_query_path_resp));
     TRY(file_.ask(UCMA_CMD_QUERY, ucma_abi_query{.id = raw(id), .option = UCMA_QUERY_PATH}, answer,
@@ -315,16 +317,25 @@ class KernelBackend final : public cma::Backend {
     return channel;
   }
 
+  bool has_af_ib() {
+    if (af_ib_ == Support::unknown) std::ignore = create_channel();
+    return af_ib_ == Support::yes;
+  }
+
  private:
   enum class Support { unknown, no, yes };
   std::atomic<Support> af_ib_ = Support::unknown;
 };
 
-}  // namespace
-
-cma::Backend& backend() {
+KernelBackend& the_backend() {
   static constinit KernelBackend instance;
   return instance;
 }
+
+}  // namespace
+
+cma::Backend& backend() { return the_backend(); }
+
+bool has_af_ib() { return the_backend().has_af_ib(); }
 
 }  // namespace verbena::rdmacm::kernel
