@@ -55,6 +55,8 @@ void KernelRequests::receive() {
     if (left < 0) return;
     for (const auto* message = reinterpret_cast<const nlmsghdr*>(buffer.data());
          mnl_nlmsg_ok(message, left); message = mnl_nlmsg_next(message, &left)) {
+      // libmnl 1.0.4 takes a length of 2 GiB or more for a negative one, and lets it pass.
+      if (message->nlmsg_len > buffer.size()) break;
       take(*message, sender.nl_pid);
     }
   }

@@ -4,24 +4,12 @@
 #include "engine/device.h"
 #include "engine/local_links.h"
 #include "engine/peer.h"
+#include "engine/unpack.h"
 
 namespace verbena::engine {
 namespace {
 
 constexpr unsigned records_per_poll = 32;
-
-// False for a record that is no packet.
-bool unpack(const node::RingReader::Record& record, transport::Packet& packet,
-            verbs::Route& route) {
-  const std::size_t size = wire::decode_headers(record.head, packet.headers);
-  const bool datagram = packet.headers.has(wire::trait::deth);
-  if (size == 0 || record.head.size() != size + (datagram ? sizeof route : 0)) return false;
-  if (datagram) std::memcpy(&route, &record.head[size], sizeof route);
-  packet.route = datagram ? &route : nullptr;
-  packet.source = Qpn{record.tag};
-  packet.payload = record.payload;
-  return true;
-}
 
 bool expects_answer(const wire::Headers& headers) {
   const wire::Service service = wire::service_of(headers.bth.opcode);
@@ -61,7 +49,7 @@ void InboundLink::read_packets(Inlet& lane, unsigned most) {
     packet.peer = peer_.member.handle();
     Qpn bounced{};
     for (; most != 0 && lane.reader.has_record(); --most, lane.reader.pop()) {
-      if (!unpack(lane.reader.peek(), packet, route)) continue;
+      if (!unpack_record(lane.reader.peek(), packet, route)) continue;
       const node::Trial trial = lane.reader.trial();
       const Time start = trial == node::Trial::none ? never : now();
       if (delivery.deliver(packet)) [[likely]] {

@@ -5,6 +5,7 @@
 #include "engine/connection_manager.h"
 #include "engine/engine.h"
 #include "engine/udp_link.h"
+#include "engine/unpack.h"
 
 namespace verbena::engine {
 
@@ -29,18 +30,12 @@ class UdpLink::Intake {
   void take(Bytes bytes, const net::Origin& origin) {
     const verbs::Route route{origin.route, origin.device};
     transport::Packet packet;
-    packet.route = &route;
     const wire::Bth& bth = packet.headers.bth;
-    const std::size_t header_size = wire::decode_headers(bytes, packet.headers);
-    const std::size_t rest = bytes.size() - header_size;
-    if (header_size == 0 || !net::is_admissible(bth) || rest % 4 != 0 || rest < bth.pad ||
-        (rest != 0 && !packet.headers.has(wire::trait::payload)) ||
-        (bth.dest_qp == multicast_qpn) != origin.route.destination.is_multicast()) [[unlikely]] {
+    if (!unpack_udp(bytes, route, packet)) [[unlikely]] {
       return net::count_drop(link_.malformed_, origin, "its headers or its length are not valid");
     }
     if (bth.dest_qp == management_qpn) return take_management(bytes, origin);
 
-    packet.payload = bytes.subspan(header_size, rest - bth.pad);
     if (!delivery_) delivery_.emplace(link_.engine_.device());
     if (delivery_->deliver(packet)) [[likely]]
       return;

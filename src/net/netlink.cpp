@@ -77,6 +77,9 @@ class Query {
       if (size < 0) return fail_errno(what);
       for (Bytes rest = Bytes{buffer}.first(size); rest.size() >= sizeof(nlmsghdr);) {
         const auto answer = front_as<nlmsghdr>(rest);
+        if (answer.nlmsg_len < sizeof answer || answer.nlmsg_len > rest.size()) {
+          return fail(EPROTO, "{}: the kernel's answer has a wrong length", what);
+        }
         const Bytes body = rest.first(answer.nlmsg_len).subspan(sizeof answer);
         if (answer.nlmsg_type == NLMSG_DONE) return {};
         if (answer.nlmsg_type == NLMSG_ERROR) {
@@ -114,6 +117,7 @@ Result<std::vector<Device>> read_devices() {
                        .mtu = front_as<std::uint32_t>(attribute(list, IFLA_MTU)),
                        .loopback = (link.ifi_flags & IFF_LOOPBACK) != 0,
                        .running = (link.ifi_flags & IFF_RUNNING) != 0});
+    devices.back().name.back() = 0;
   }));
   return devices;
 }

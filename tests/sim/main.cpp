@@ -2,8 +2,11 @@
 
 #include <getopt.h>
 #include <malloc.h>
+#include <sys/time.h>
+#include <unistd.h>
 
 #include <charconv>
+#include <csignal>
 #include <cstdlib>
 
 #include "sim/job_start.h"
@@ -48,12 +51,32 @@ constexpr std::uint64_t smallest_batch = 2000;
 
 std::int64_t live_allocations = 0;
 
+/// Made ready for each seed, since a signal handler may not format.
+std::array<char, 64> last_words{};
+
+void tell_seed(int signal) {
+  std::ignore = write(STDOUT_FILENO, last_words.data(), std::strlen(last_words.data()));
+  raise(signal);
+}
+
+void tell_seed_on_crash() {
+  struct sigaction action{};
+  action.sa_handler = tell_seed;
+  action.sa_flags = SA_RESETHAND;
+  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGVTALRM}) {
+    sigaction(signal, &action, nullptr);
+  }
+}
+
 bool parse(std::string_view text, std::uint64_t& number) {
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
   return error == std::errc{} && end == text.end();
 }
 
 void play(std::uint64_t seed, bool verbose, Tally& total) {
+  fmt::format_to(last_words.data(), "seed {} fails: it crashes or spins\n{}", seed, '\0');
+  const itimerval cpu_limit{.it_value = {.tv_sec = 30}};
+  setitimer(ITIMER_VIRTUAL, &cpu_limit, nullptr);
   Run run{Random{seed}, verbose, Time{1s}, std::move(total)};
   const auto others = [&] { return live_allocations - std::ssize(run.tally); };
   const std::int64_t before = others();
@@ -96,6 +119,7 @@ int simulate(int argc, char** argv) {
   // Each seed makes a key table, whose 8 MiB cost nothing only if they are mapped afresh.
   mallopt(M_MMAP_THRESHOLD, 4 << 20);
   mallopt(M_TRIM_THRESHOLD, 4 << 20);
+  tell_seed_on_crash();
   Tally total;
   for (std::uint64_t seed = first; seed - first < seeds; ++seed) {
     try {
