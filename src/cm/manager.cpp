@@ -7,6 +7,9 @@
 namespace verbena::cm {
 namespace {
 
+/// A host's port is also closed while its watcher is being replaced, and its programs live on.
+constexpr Duration closed_port_patience = 2s;
+
 wire::CmAttribute message_in(const wire::Mad& mad) {
   return wire::CmAttribute{wire::header_of(mad).attribute};
 }
@@ -34,7 +37,15 @@ void Manager::peer_gone(const mad::Address& who, Time now) {
   while (!bereaved.empty()) {
     Connection& connection = bereaved.front();
     bereaved.pop_front();
-    connection.on_peer_gone(now);
+    const bool peer_may_be_established = connection.is_in(State::rep_sent, State::mra_rep_received,
+                                                          State::established, State::dreq_sent);
+    if (who.is_local() || !peer_may_be_established) {
+      connection.on_peer_gone(now);
+      continue;
+    }
+    index_origin(connection);
+    if (!connection.is_in(State::established))
+      agent_.expire_in(*connection.send_, closed_port_patience, now);
   }
 }
 

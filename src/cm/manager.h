@@ -28,7 +28,8 @@ class Manager final : mad::Requester {
   void receive(const mad::Address& from, Bytes mad, Time now);
 
   /// The local process `who.peer` has died, or nothing receives RoCEv2 at `who.remote_gid`. Its
-  /// connections end at once. Deliver the messages that it sent first.
+  /// connections end at once, but for those that a host may hold as established: they stay, and
+  /// wait only briefly for an answer that is due. Deliver the messages that it sent first.
   void peer_gone(const mad::Address& who, Time now);
 
   /// The same for one connection, whose peer has stopped answering a keep-alive.

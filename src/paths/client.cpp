@@ -63,7 +63,9 @@ const TableReader* Client::live_table() {
   auto opened = TableReader::open(files_.table());
   if (!opened) return nullptr;
   (*opened)->predecessor = table;
-  return table_.compare_exchange_strong(table, opened->get()) ? opened->release() : table;
+  if (!table_.compare_exchange_strong(table, opened->get())) return table;
+  if (table != nullptr) table->let_go_of_file();
+  return opened->release();
 }
 
 std::optional<sa::Answer> Client::find(const sa::PathKey& key) {
@@ -147,7 +149,9 @@ Result<Client::Exchange> Client::extension(AcmOperation operation, Bytes body, D
   request.header.set_length(sizeof request.header + body.size());
   auto reply = exchange(request.bytes(), patience);
   if (!reply && reply.error().code == ECONNRESET) {
-    return fail(EOPNOTSUPP, "the path daemon hung up, as a stock ibacm does on this request");
+    return fail(
+        EOPNOTSUPP,
+        "the path daemon hung up: it has ended, or is a stock ibacm, which lacks this request");
   }
   return reply;
 }

@@ -72,6 +72,11 @@ bool TableReader::is_live(Time now) const {
   return now < end && end - now < 2 * lease;
 }
 
+void TableReader::let_go_of_file() const {
+  std::ignore = mmap(header_, file_size(capacity_), PROT_READ,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+}
+
 template <class Read>
 bool TableReader::consistently(Read read) const {
   // Bounded, since the writer may have been stopped in the middle of a change.

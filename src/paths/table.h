@@ -75,6 +75,9 @@ class TableReader : Table {
   /// `source_ip` is zero if the daemon chose it.
   std::optional<Ends> find(const Gid& source_ip, const Gid& destination_ip) const;
 
+  /// A thread that is still reading finds an empty table with no lease.
+  void let_go_of_file() const;
+
   /// The table of an earlier daemon, which another thread may still be reading.
   const TableReader* predecessor = nullptr;
 

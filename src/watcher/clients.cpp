@@ -112,18 +112,23 @@ void Watcher::hang_up(Client& client) {
 
 void Watcher::dismiss(Client& client) {
   if (client.lease) reactor_.unwatch(client.lease.get());
-  for (const PortKey& key : client.ports) ports_.at(key).unseat(client.member);
-  if (client.member) {
-    members_.erase(client.member);
-    // Noticing the death frees the member's listeners.
-    std::ignore = node_.is_alive(client.member);
-    if (const auto records = node::Ledger::read(std::move(client.ledger))) {
-      for (const cm::Record& record : *records) undertaker_.manager().close_for(record, now());
-      if (!records->empty()) closing_until_ = now() + 3s;
-    }
+  // A member that could not get its ports hangs up and calls again, and its connections go on.
+  if (const auto latest = members_.find(client.member);
+      latest != members_.end() && latest->second == &client) {
+    members_.erase(latest);
+    for (auto& [key, port] : ports_) port.unseat(client.member);
+    // Noticing the death also frees the member's listeners.
+    if (!node_.is_alive(client.member)) disconnect_for(client);
   }
   clients_.remove_if([&](const Client& other) { return &other == &client; });
   ports_may_be_unused_ = true;
+}
+
+void Watcher::disconnect_for(Client& client) {
+  const auto records = node::Ledger::read(std::move(client.ledger));
+  if (!records || records->empty()) return;
+  for (const cm::Record& record : *records) undertaker_.manager().close_for(record, now());
+  closing_until_ = now() + 3s;
 }
 
 void Watcher::close_unused_ports() {

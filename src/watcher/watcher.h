@@ -47,6 +47,7 @@ class Watcher final : mad::Link {
   Result<int> open_port(Client& client, const net::LocalAddress& address);
   void hang_up(Client& client);
   void dismiss(Client& client);
+  void disconnect_for(Client& client);
   void close_unused_ports();
   void catch_up();
 

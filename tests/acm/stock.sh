@@ -43,7 +43,7 @@ multicast() {
   # Our client works with the stock daemon.
   expect_resolves 'from the daemon +primary +LID 3 -> 7 ' --run-dir stock "$(gid 7)"
   run stats 1 verbena acm stats --run-dir stock
-  expect stats 'as a stock ibacm does'
+  expect stats 'is a stock ibacm'
 
   # Both providers join again after a restart. The stock daemon gets no event here, and does not.
   "$IB_FABRIC" sm restart

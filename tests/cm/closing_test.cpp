@@ -196,6 +196,32 @@ TEST_F(Closing, AHostWithNoRoceIsUnreachableAtOnce) {
   EXPECT_EQ(client.heard(), "REQ unreachable, SIDR_REQ unreachable");
 }
 
+TEST_F(Closing, AConnectionOutlivesAPortThatWasClosedForAMoment) {
+  reach(State::established);
+  client.manager->peer_gone({.remote_gid = server.gid}, now);
+  isolate(client, 1min);
+  ASSERT_TRUE(active->disconnect(now));
+  drop<Dreq>(client);
+  client.manager->peer_gone({.remote_gid = server.gid}, now);
+  EXPECT_EQ(client.heard(), "");
+  wake(client);
+  deliver<Dreq>(client);
+  EXPECT_EQ(server.heard(), "disconnected");
+}
+
+TEST_F(Closing, APortThatStaysClosedEndsTheWaitInTwoSeconds) {
+  for (const State state : {State::rep_sent, State::dreq_sent}) {
+    Host& host = reach(state);
+    host.manager->peer_gone({.remote_gid = other(host).gid}, now);
+    isolate(host, 1999ms);
+    EXPECT_EQ(end_of(host).state(), state);
+    isolate(host, 1ms);
+    EXPECT_NE(end_of(host).state(), state);
+    client.release(*active, now), server.release(*passive, now);
+    isolate(client, 1h), isolate(server, 1h);
+  }
+}
+
 TEST_F(Closing, ALateIcmpErrorDoesNotMakeARepeatedReqNew) {
   reach(State::req_received);
   server.manager->peer_gone({.remote_gid = client.gid}, now);

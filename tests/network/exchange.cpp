@@ -95,7 +95,7 @@ class Exchange {
       cq_ = ibv_create_cq(device, 16384, nullptr, ibv_create_comp_channel(device), 0);
       require(domain_ && cq_ && ibv_req_notify_cq(cq_, 0) == 0, "making a CQ");
     }
-    connection.prepare(domain_, cq_);
+    require(connection.prepare(domain_, cq_), "rdma_create_qp");
   }
 
   void accept(const rdma_cm_event& event) {

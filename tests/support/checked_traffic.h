@@ -80,14 +80,15 @@ struct Connection {
     return std::memcmp(slot(index).data(), slot(2 * depth).data(), plan.size_of(step)) == 0;
   }
 
-  void prepare(ibv_pd* domain, ibv_cq* cq) {
+  [[nodiscard]] bool prepare(ibv_pd* domain, ibv_cq* cq) {
     memory.resize((2 * depth + 1) * slot_words());
     region = ibv_reg_mr(domain, memory.data(), memory.size() * 8,
                         IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
                             IBV_ACCESS_REMOTE_ATOMIC);
     ibv_qp_init_attr queues{
         .send_cq = cq, .recv_cq = cq, .cap = {2 * depth, depth, 1, 1}, .qp_type = IBV_QPT_RC};
-    require(region && rdma_create_qp(id, domain, &queues) == 0, "making a QP");
+    require(region != nullptr, "ibv_reg_mr");
+    return rdma_create_qp(id, domain, &queues) == 0;
   }
 
   /// Posts the receives, and returns where the peer may write.
