@@ -20,7 +20,8 @@ enum class Format { off, text, json };
 
 Format chosen_format() {
   static const Format format = [] {
-    const std::string_view name = setting(Setting::trace).value_or("off");
+    const std::string_view name =
+        setting(Setting::trace).value_or(setting(Setting::trace_file) ? "text" : "off");
     if (name == "off" || name == "0") return Format::off;
     return name == "json" ? Format::json : Format::text;
   }();

@@ -94,10 +94,7 @@ Finding check_addresses(const net::Interfaces& interfaces, bool as_gids) {
         each.device.running ? "" : ", down", each.exposed ? ", open to other hosts" : ""));
   }
   const auto leads_out = [](const net::LocalAddress& each) { return !each.device.loopback; };
-  if (addresses.empty()) {
-    finding = {finding.subject, Grade::problem, "this network namespace has no address",
-               "run `ip link set lo up`"};
-  } else if (!interfaces.port_active()) {
+  if (!interfaces.port_active()) {
     finding = {finding.subject, Grade::problem, "every interface that --network names is down",
                "bring one up with `ip link set NAME up`", finding.details};
   } else if (std::ranges::none_of(addresses, leads_out)) {

@@ -18,6 +18,15 @@ Result<> write_file(const std::string& path, std::string_view content) {
   return {};
 }
 
+Result<> check_writable(const std::string& path) {
+  if (access((path + "/").c_str(), F_OK) == 0)
+    return fail(EISDIR, "cannot write {}: it is a folder", path);
+  if (faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0) return {};
+  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
+  if (errno == ENOENT && faccessat(AT_FDCWD, folder.c_str(), W_OK, AT_EACCESS) == 0) return {};
+  return fail_errno("cannot write " + path);
+}
+
 std::string first_line_of(const std::string& path) {
   std::string line;
   std::getline(std::ifstream{path}, line);

@@ -35,6 +35,12 @@ Result<> check_with(std::string_view text) {
 }
 constexpr auto check_duration = check_with<parse_duration>;
 
+Result<> check_trace_format(std::string_view name) {
+  for (const char* known : {"text", "json", "off", "1", "0"})
+    if (name == known) return {};
+  return fail(EINVAL, "the formats are text, json and off");
+}
+
 std::vector<LaunchSetting> launch_settings() {
   return {
       {.option = {.name = "network",
@@ -73,7 +79,15 @@ std::vector<LaunchSetting> launch_settings() {
                           "error. FORMAT is text (the default), json for JSON lines, or off.",
                   .choices = {"text", "json", "off"},
                   .implied = "text"},
-       .setting = Setting::trace},
+       .setting = Setting::trace,
+       .check = check_trace_format},
+      {.option = {.name = "trace-file",
+                  .value = "FILE",
+                  .help = "Append the trace to this file, away from the program's own output. "
+                          "Implies --trace.",
+                  .completes = Completes::file},
+       .setting = Setting::trace_file,
+       .check = [](std::string_view path) { return check_writable(std::string{path}); }},
       {.option = {.name = "pcap",
                   .value = "FILE",
                   .help = "Capture the packets of the program and its children, for Wireshark or "

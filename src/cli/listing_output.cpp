@@ -40,7 +40,7 @@ struct EntryWords {
       return has_id ? to_string(end) : to_string(end.host);
     };
     local = address(entry.local);
-    peer = address(entry.peer);
+    if (!entry.peer.is_wildcard()) peer = address(entry.peer);
     if (has_id) space = to_string(entry.space);
     if (entry.type != ibv_qp_type{}) type = verbs::name_of(entry.type);
     if (entry.qpn != Qpn{}) qp_state = verbs::name_of(entry.qp_state);

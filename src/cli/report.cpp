@@ -1,4 +1,3 @@
-#include <fcntl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -42,13 +41,9 @@ std::string highlighted(report::Health health, std::string_view text) {
   return styled(stdout, health == report::Health::failed ? Style::red : Style::yellow, text);
 }
 
-/// Finds out before a long capture is read, and without touching a page that is there.
 Result<> check_page_path(const std::string& page, const std::string& capture) {
   if (is_same_file(page, capture)) return fail(EINVAL, "the page would overwrite the capture");
-  if (faccessat(AT_FDCWD, page.c_str(), W_OK, AT_EACCESS) == 0) return {};
-  const std::string folder = page.substr(0, page.rfind('/') + 1) + ".";
-  if (errno == ENOENT && faccessat(AT_FDCWD, folder.c_str(), W_OK, AT_EACCESS) == 0) return {};
-  return fail_errno("cannot write " + page);
+  return check_writable(page);
 }
 
 Result<> read_frames(report::Capture& capture, report::Tracker& tracker, ProgressBar& bar) {

@@ -55,7 +55,10 @@ Result<> Agent::amend_binding(Id& id) {
 Result<> Agent::claim_port(Id& id, SocketAddress source, const SocketAddress& destination) {
   if (id.state != State::idle) return wrong_state(id, "an ID that is not bound");
   if (source.is_link_local() && source.scope == 0)
-    return fail(EINVAL, "the link-local address {} needs a scope ID", to_string(source));
+    return fail(EINVAL,
+                "the link-local address {} needs a scope ID; set sin6_scope_id to the index of its "
+                "interface",
+                to_string(source));
 
   std::optional<Attachment> attachment;
   if (!(config_.loopback_has_device ? source.is_wildcard() : source.is_any())) {
@@ -65,7 +68,8 @@ Result<> Agent::claim_port(Id& id, SocketAddress source, const SocketAddress& de
   }
   if (source.family == Family::ib) TRY(choose_port_space(source, id.space));
   if (source.port != 0 && source.port < first_unprivileged_port && !resolver_.is_privileged())
-    return fail(EACCES, "port {} needs the capability CAP_NET_BIND_SERVICE", source.port);
+    return fail(EACCES, "port {} needs the capability CAP_NET_BIND_SERVICE; use a higher port",
+                source.port);
 
   id.source = source;
   id.destination = destination;

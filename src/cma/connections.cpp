@@ -46,7 +46,9 @@ Result<Bytes> request_data(const Id& id, Bytes program_data, RequestData& buffer
   const std::size_t field = id.is_datagram() ? buffer.size() : wire::private_data_size<wire::Req>;
   const std::size_t header = id.header_size();
   if (header + program_data.size() > field) {
-    return fail(EINVAL, "{} bytes of private data are more than the {} that a request holds",
+    return fail(EINVAL,
+                "{} bytes of private data are more than the {} that a request holds; send the rest "
+                "once connected",
                 program_data.size(), field - header);
   }
   if (header != 0) {

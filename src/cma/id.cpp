@@ -1,6 +1,25 @@
 #include "cma/id.h"
 
 namespace verbena::cma {
+namespace {
+
+const char* next_step(State state) {
+  switch (state) {
+    case State::idle:
+    case State::bound: return "a client calls rdma_resolve_addr next, and a server rdma_listen";
+    case State::resolving_address: return "wait for RDMA_CM_EVENT_ADDR_RESOLVED";
+    case State::address_resolved: return "call rdma_resolve_route next";
+    case State::resolving_route: return "wait for RDMA_CM_EVENT_ROUTE_RESOLVED";
+    case State::route_resolved: return "call rdma_connect next";
+    case State::listening: return "each request comes with an ID of its own, in event->id";
+    case State::connecting:
+    case State::disconnected:
+    case State::device_removed: break;
+  }
+  return "each connection needs a new ID";
+}
+
+}  // namespace
 
 const char* describe(State state) {
   switch (state) {
@@ -19,7 +38,8 @@ const char* describe(State state) {
 }
 
 Failure wrong_state(const Id& id, const char* needed) {
-  return fail(EINVAL, "this needs {}, but the ID {}", needed, describe(id.state));
+  return fail(EINVAL, "this needs {}, but the ID {}; {}", needed, describe(id.state),
+              next_step(id.state));
 }
 
 Result<const Attachment*> attachment_of(const Id& id) {

@@ -21,7 +21,8 @@ Result<JoinHandle> Agent::join(Id& id, Owner owner, const sockaddr& group, bool 
   const Attachment& attachment = *TRY(attachment_of(id));
   if (id.state != State::bound && id.state != State::address_resolved)
     return wrong_state(id, "an ID that is bound or has resolved an address");
-  if (!id.is_datagram()) return fail(EINVAL, "only an ID for a UD QP can join a group");
+  if (!id.is_datagram())
+    return fail(EINVAL, "only an ID for a UD QP can join a group; create it with RDMA_PS_UDP");
   if (!address.host.is_multicast() && !(config_.is_infiniband() && address.is_wildcard()))
     return fail(EINVAL, "{} is not a multicast address", to_string(address.host));
   if (joins_.full())

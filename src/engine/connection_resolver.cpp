@@ -33,7 +33,8 @@ Result<cma::Attachment> RoceResolver::attach(const cma::SocketAddress& local,
   if (device != 0)
     return fail(ENODEV, "{} is not an address of network device {}", to_string(local.host), device);
   return fail(local.family == cma::Family::ib ? ENODEV : EADDRNOTAVAIL,
-              "{} is not an address of this host", to_string(local.host));
+              "{} is not an address of this host; `verbena doctor` lists those that are",
+              to_string(local.host));
 }
 
 Result<cma::Resolution> RoceResolver::route(const cma::SocketAddress& source,

@@ -37,8 +37,10 @@ Result<> check_mapped(const void* start, std::size_t length, bool writable) {
   const int advice = writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
   if (madvise(reinterpret_cast<void*>(first), end - first, advice) == 0) return {};
   if (!can_page_on_demand() && listed_in_maps(first, end, writable)) return {};
-  return fail(EFAULT, "the {} bytes at {} are not all mapped and {}", length, start,
-              writable ? "writable" : "readable");
+  return fail(EFAULT,
+              "the {} bytes at {} are not all mapped and {}; check the address and length, and the "
+              "access flags",
+              length, start, writable ? "writable" : "readable");
 }
 
 }  // namespace verbena::engine

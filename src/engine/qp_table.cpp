@@ -21,7 +21,8 @@ Result<> QpTable::add_block() {
 Result<Qpn> QpTable::reserve() {
   const std::lock_guard lock{mutex_};
   if (count_ == verbs::limits::queue_pairs) {
-    return fail(ENOMEM, "the limit of {} QPs is reached", verbs::limits::queue_pairs);
+    return fail(ENOMEM, "the limit of {} QPs is reached; destroy those that are not in use",
+                verbs::limits::queue_pairs);
   }
   // An eighth stays free, which keeps the search short and numbers from coming round at once.
   if (count_ >= reserved_.size() / 8 * 7) TRY(add_block());

@@ -29,9 +29,10 @@ void Unacknowledged::acknowledge(unsigned events) { count_ -= static_cast<int>(e
 
 // It polls, because the acknowledging thread could not wake it without touching a freed object.
 void Unacknowledged::wait(const char* call, const char* acknowledging_call) {
-  if (count_ <= 0) return;
-  VERBENA_TRACE(trace::Topic::call, "{} is waiting for {} to be called for {} events", call,
-                acknowledging_call, count_.load());
+  const int pending = count_;
+  if (pending <= 0) return;
+  VERBENA_TRACE(trace::Topic::call, "{} is waiting for {} unacknowledged event{}; call {} for each",
+                call, pending, pending == 1 ? "" : "s", acknowledging_call);
   for (Duration pause = 10us; count_ > 0; pause = std::min<Duration>(pause * 2, 20ms)) {
     std::this_thread::sleep_for(pause);
   }

@@ -183,7 +183,9 @@ int ibv_destroy_qp(ibv_qp* handle) {
   return with_error_number(__func__, [&]() -> Result<> {
     QueuePair* qp = TRY(checked(handle));
     if (ours(handle->context).engine.device().is_attached(qp->shared)) {
-      return fail(EBUSY, "the QP is still attached to a multicast group");
+      return fail(
+          EBUSY,
+          "the QP is still attached to a multicast group; detach it, or leave the group, first");
     }
     // Whoever holds one of its events may yet query it.
     const std::shared_ptr<QpOwner> owner = qp->holder;

@@ -32,7 +32,7 @@ Result<std::uint8_t> choose_limit(const Id& id, const char* name, std::uint8_t a
 // peer's limits are not known yet.
 Result<rdma_conn_param> complete_param(const Id& id, const rdma_conn_param* given, bool passive) {
   if (given == nullptr && id.qp == nullptr && (passive || id.ps == RDMA_PS_TCP)) {
-    return fail(EINVAL, "the ID has no QP, so conn_param must name one");
+    return fail(EINVAL, "the ID has no QP; call rdma_create_qp first, or name a QP in conn_param");
   }
   rdma_conn_param param = given != nullptr ? *given : default_param;
   if (param.private_data == nullptr) param.private_data_len = 0;

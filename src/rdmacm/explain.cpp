@@ -1,5 +1,6 @@
 #include "rdmacm/explain.h"
 
+#include <algorithm>
 #include <system_error>
 
 #include "rdmacm/socket_address.h"
@@ -44,7 +45,7 @@ const char* remedy_for(wire::RejectReason reason) {
     case timeout: return "answer sooner, and look for lost packets";
     case invalid_comm_id:
     case invalid_comm_instance: return "it has restarted or given up, so connect again";
-    case invalid_service_id: return "start the server first, and check its port and port space";
+    case invalid_service_id: return "start the server first, and check its address and port";
     case unsupported:
     case invalid_transport:
     case no_rdc: return "use the same type of QP and port space on both sides";
@@ -78,12 +79,26 @@ const char* remedy_for(wire::RejectReason reason) {
 }
 
 std::string no_listener(const Id& id) {
-  return fmt::format("nothing listens on {}; {}", remote_name(id),
-                     remedy_for(wire::RejectReason::invalid_service_id));
+  return fmt::format("nothing listens on {}; {}{}", remote_name(id),
+                     remedy_for(wire::RejectReason::invalid_service_id),
+                     id.process.uses_kernel ? "" : " with `verbena ls`");
+}
+
+/// The private data of a rejection, if it is plain text.
+std::string last_words(const Event& event) {
+  const rdma_conn_param& param = event.param.conn;
+  if (param.private_data == nullptr) return {};
+  std::string_view text{static_cast<const char*>(param.private_data), param.private_data_len};
+  text = text.substr(0, text.find_last_not_of('\0') + 1);
+  // A semicolon would pass for the start of the advice.
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != ';'; };
+  if (text.empty() || !std::ranges::all_of(text, is_plain)) return {};
+  return fmt::format(", saying \"{}\"", text);
 }
 
 // InfiniBand and RoCE give a reason from the CM protocol, and iWARP the errno of its TCP socket.
-std::string why_rejected(const Id& id, int status) {
+std::string why_rejected(const Id& id, const Event& event) {
+  const int status = event.status;
   const auto reason = static_cast<wire::RejectReason>(status);
   if (reason == wire::RejectReason::invalid_service_id) return no_listener(id);
   if (status == -ECONNREFUSED || status == -ECONNRESET) {
@@ -92,8 +107,8 @@ std::string why_rejected(const Id& id, int status) {
         remote_name(id));
   }
   if (status < 0) return fmt::format("{} ({})", status_text(status), connection_name(id));
-  return fmt::format("{} (reason {}, {}); {}", wire::describe(reason), status, connection_name(id),
-                     remedy_for(reason));
+  return fmt::format("{}{} (reason {}, {}); {}", wire::describe(reason), last_words(event), status,
+                     connection_name(id), remedy_for(reason));
 }
 
 std::string why_lookup_failed(const Id& id, wire::SidrStatus status) {
@@ -212,7 +227,7 @@ std::string describe(const Id& id, const Event& event) {
           "connection failed {}: {}; destroy the ID, and connect again with a new one",
           connection_name(id), status_text(status));
     case unreachable: return "unreachable: " + why_unreachable(id, status);
-    case rejected: return "rejected: " + why_rejected(id, status);
+    case rejected: return "rejected: " + why_rejected(id, event);
     case established: return "established " + connection_name(id);
     case disconnected:
       return fmt::format("disconnected {}{}", connection_name(id),

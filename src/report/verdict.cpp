@@ -73,11 +73,17 @@ class Judge {
     if (client_.opening) verdict_.setup_time = server_.opening.first - client_.opening.first;
   }
 
+  /// A server that repeats its REP after an RTU is not connected yet.
+  bool rtu_was_lost() const {
+    return server_.opening.repeats() > 0 && client_.rtu.first < server_.opening.last;
+  }
+
   void judge_setup() {
     if (connection_.kind == Kind::joined) find(Health::good, "the capture does not have its REQ");
     if (server_.opening || server_.rej) judge_delays();
     if (client_.rtu && client_.opening)
-      verdict_.setup_time = client_.rtu.first - client_.opening.first;
+      verdict_.setup_time =
+          (rtu_was_lost() ? client_.rtu.last : client_.rtu.first) - client_.opening.first;
 
     const bool server_is_silent = !server_.opening && !server_.mra && !server_.rej;
     if (client_.rej && client_.opening.repeats() > 0 && server_is_silent) {
@@ -153,7 +159,7 @@ class Judge {
            "the client's program was slow to confirm, and its stack asked for more time (MRA)");
     } else if (rep.repeats() > 0 && client_.rtu) {
       const std::string delay = in_words(rep.last - rep.first);
-      if (client_.rtu.first < rep.last) {
+      if (rtu_was_lost()) {
         find(Health::troubled,
              "the RTU was lost, so the server sent its REP again {} and waited {}",
              times(rep.repeats()), delay);

@@ -52,7 +52,9 @@ Result<> KeyTable::add(Region& region) {
     slot = free_slots_.front();
     free_slots_.pop_front();
   } else {
-    return fail(ENOMEM, "the limit of {} memory regions is reached", limits::regions);
+    return fail(ENOMEM,
+                "the limit of {} memory regions is reached; deregister those that are not in use",
+                limits::regions);
   }
   constexpr std::uint32_t slot_bits = (limits::regions - 1) << 8;
   do {

@@ -23,8 +23,10 @@ Result<> ReceiveQueue::post(const ibv_recv_wr& request) {
                 depth());
   const auto count = static_cast<std::uint32_t>(request.num_sge);
   if (count > max_entries_) {
-    return fail(EINVAL, "num_sge is {}, but the queue was created for {}", request.num_sge,
-                max_entries_);
+    return fail(EINVAL,
+                "num_sge is {}, but the queue was created for {}; raise cap.max_recv_sge, or the "
+                "SRQ's max_sge",
+                request.num_sge, max_entries_);
   }
   if (count != 0 && request.sg_list == nullptr) return fail(EINVAL, "sg_list is null");
   add(request.wr_id, {request.sg_list, count});

@@ -84,7 +84,8 @@ SendQueue::SendQueue(const ibv_qp_init_attr& init, CompletionQueue& completions)
 
 Result<> SendQueue::check(const ibv_send_wr& request, std::uint32_t ahead) const {
   if (!supports(type_, request.opcode)) {
-    return fail(EINVAL, "a {} QP does not take opcode {}", name_of(type_), name_of(request.opcode));
+    return fail(EINVAL, "{} QPs do not take {}{}", name_of(type_), name_of(request.opcode),
+                supports(IBV_QPT_RC, request.opcode) ? "; use an RC QP" : "");
   }
   const auto entries = entries_of(request);
   if (entries.size() > max_entries_) {

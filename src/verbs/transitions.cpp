@@ -106,9 +106,8 @@ Result<> check_modification(ibv_qp_type type, ibv_qp_state current, const ibv_qp
   const Transition transition = TRY(transition_between(current, next));
   const int required = transition.required.of(type);
   const auto refuse = [&](unsigned attributes, const char* fault) {
-    return fail(EINVAL, "{} to {} on a {} QP: {} {} {}", name_of(current), name_of(next),
-                name_of(type), attribute_names(attributes),
-                std::has_single_bit(attributes) ? "is" : "are", fault);
+    return fail(EINVAL, "{} to {} ({}): {} {} {}", name_of(current), name_of(next), name_of(type),
+                attribute_names(attributes), std::has_single_bit(attributes) ? "is" : "are", fault);
   };
   if (const int missing = required & ~mask & ~ignored_by(type))
     return refuse(missing, "missing; set that in the attributes and the mask");

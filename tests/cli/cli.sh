@@ -137,7 +137,7 @@ test_env_for_a_service_is_quoted_and_its_own() {
 test_every_command_has_help_and_a_manual_page() {
   local command commands option
   mapfile -t commands < <(verbena --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]\+\) .*/\1/p')
-  [[ " ${commands[*]} " == *' run env report '* ]] || die "the commands are ${commands[*]}"
+  [[ " ${commands[*]} " == *' run env '*' doctor '* ]] || die "the commands are ${commands[*]}"
   for command in "${commands[@]}"; do
     run help 0 verbena "$command" --help
     expect help "^  verbena $command" '^Examples:'
@@ -170,6 +170,8 @@ test_bash_completes() {
   expect_equal "$(offers run --device k)" kernel
   expect_equal "$(offers run --node n -- ucmatos)" ucmatose
   expect_equal "$(offers run --node n ucmatos)" ucmatose
+  expect_equal "$(offers run --trace ucmatos)" ucmatose
+  expect_equal "$(offers doctor --js)" --json
   expect_equal "$(offers report one)" one.pcap
   expect_equal "$(offers completion z)" zsh
 }

@@ -165,6 +165,19 @@ test_a_refusal_is_explained() {
   expect client "nothing listens.*$host:9"
 }
 
+test_explanations() {
+  local left_out=''
+  # iWARP has no reject reasons and no datagrams.
+  [[ $driver == rxe ]] || left_out='*.No*:*.Rejected*:*.ClientThatGaveUp'
+  SANDBOX_ADDRESS=$host run calls 0 verbena run --trace=json --trace-file trace.jsonl -- \
+    "$build/tests/explain_test" --gtest_filter="AnyBackEnd.*-$left_out"
+}
+
+test_doctor() {
+  run doctor 0 verbena doctor
+  expect doctor '^ok +back end +kernel, because' "^ok +self-test .* on ${driver}0"
+}
+
 test_library_calls() {
   # The guest's kernel is too old for the newer calls, and AF_IB needs an InfiniBand port.
   local left_out='Newer.*:GidAddresses.*'

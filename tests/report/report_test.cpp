@@ -89,7 +89,7 @@ constexpr std::array<Expected, 13> kernel_captures{{
      "the server's program took 6.01 s to answer"},
     {"lost-req", Outcome::disconnected, Health::troubled, "4.82 s", 1, 0, "the REQ was lost"},
     {"lost-rep", Outcome::disconnected, Health::troubled, "4.22 s", 1, 0, "the REP was lost"},
-    {"lost-rtu", Outcome::disconnected, Health::troubled, "13.5 ms", 1, 0, "the RTU was lost"},
+    {"lost-rtu", Outcome::disconnected, Health::troubled, "4.28 s", 1, 0, "the RTU was lost"},
     {"rc-write-read-atomic", Outcome::disconnected, Health::good, "11.6 ms", 0, mixed_operations,
      "RC"},
     {"rc-rnr-nak", Outcome::broken, Health::failed, "15.7 ms", 0, mixed_operations + 8,
