@@ -34,7 +34,7 @@ void ConnectionRouter::transmit(const mad::Address& to, const wire::Mad& mad,
 }
 
 bool ConnectionRouter::is_lossless(const mad::Address& to) const {
-  return to.is_local() && !engine_.tap().covers(member_of(to));
+  return to.is_local() && !engine_.tap().may_lose(member_of(to));
 }
 
 void ConnectionRouter::route(const mad::Address& to, const wire::Mad& mad) {

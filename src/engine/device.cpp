@@ -221,10 +221,7 @@ Result<> Device::modify(Qpn number, const ibv_qp_attr& wanted, int mask) {
   return result;
 }
 
-void Device::attach_tap(Tap& tap) {
-  tap_ = &tap;
-  for_each_qp([](transport::Endpoint& endpoint) { endpoint.renew_path(); });
-}
+void Device::attach_tap(Tap& tap) { tap_ = &tap; }
 
 void Device::resume(Qpn qp) {
   with_qp(qp, [](transport::Endpoint& endpoint) { endpoint.resume(); });
@@ -232,7 +229,7 @@ void Device::resume(Qpn qp) {
 
 void Device::on_bounce(node::Member from, Qpn requester, Qpn responder) {
   with_qp(requester, [&](transport::Endpoint& endpoint) {
-    if (endpoint.is_lossless() && engine_.tap().covers(from)) endpoint.renew_path();
+    if (endpoint.is_lossless() && engine_.tap().may_lose(from)) endpoint.renew_path();
     endpoint.on_bounce(from.handle(), responder);
   });
 }

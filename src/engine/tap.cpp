@@ -58,7 +58,10 @@ Result<> Tap::start() {
 
 Result<> Tap::follow_faults(std::string_view specs) {
   if (!is_on()) TRY(turn_on(TapMode::late));
+  const bool was_lossless = read_posted(notice_.faults) == 0;
   post<std::uint64_t>(notice_.faults, std::hash<std::string_view>{}(specs) | 1);
+  if (was_lossless) engine_.device().for_each_qp(&transport::Endpoint::renew_path);
+
   return {};
 }
 
@@ -75,8 +78,8 @@ node::TapNotice Tap::notice_of(node::Member member) const {
   return {read_posted(posted.capture), read_posted(posted.faults), read_posted(posted.mode)};
 }
 
-bool Tap::covers(node::Member peer) const {
-  return is_on() || notice_of(peer).mode != TapMode::off;
+bool Tap::may_lose(node::Member peer) const {
+  return read_posted(notice_.faults) != 0 || notice_of(peer).faults != 0;
 }
 
 // A tap that came late must not change the size of packets, since one end of a connection may have
@@ -128,9 +131,9 @@ void Tap::record(const Passage& passage, const std::string& comment) {
   capture_->add(packet, comment);
 }
 
-// A peer whose QP was connected before a late tap runs no timer. A bounce makes it look again.
+// A peer whose QP was connected before the first fault runs no timer. A bounce makes it look again.
 void Tap::warn_of_loss(const Passage& passage) {
-  if (!passage.peer || passage.source == Qpn{} || uses_path_mtu(passage.peer)) return;
+  if (!passage.peer || passage.source == Qpn{}) return;
   const Qpn target = passage.packet.headers.bth.dest_qp;
   engine_.local_links().bounce(passage.peer, passage.traffic.direction == fault::Direction::in
                                                  ? node::Bounce{passage.source, target}

@@ -15,7 +15,7 @@ class Engine;
 /// one of the two is asked for it is off, and no packet comes here. Safe from any thread.
 ///
 /// Both ends of a local link must agree on how it behaves, so each process posts on its noticeboard
-/// what its tap does. A link with a tap at either end is as lossy as a network.
+/// what its tap does. A link is as lossy as a network once either end has had faults.
 class Tap {
  public:
   explicit Tap(Engine& engine);
@@ -25,9 +25,9 @@ class Tap {
   Result<> follow_faults(std::string_view specs);
 
   bool is_on() const { return on_.load(std::memory_order_acquire); }
-  /// Whether it is on here or in that process, which may be nobody.
-  bool covers(node::Member peer) const;
-  /// The path itself, unless the tap covers it.
+  /// Whether this process or that one, which may be nobody, has had faults.
+  bool may_lose(node::Member peer) const;
+  /// The path itself, unless there is a tap at one of its ends.
   std::shared_ptr<transport::Path> around(std::shared_ptr<transport::Path> path);
 
   using Deliver = std::function<void()>;

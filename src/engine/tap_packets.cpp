@@ -59,8 +59,8 @@ std::shared_ptr<transport::Path> Tap::around(std::shared_ptr<transport::Path> pa
   if (path == nullptr) return path;
   transport::Path::Traits traits = path->traits();
   const auto peer = node::Member::from_handle(traits.peer);
-  if (!covers(peer)) return path;
-  traits.lossless = false;
+  if (!is_on() && notice_of(peer).mode == node::TapNotice::Mode::off) return path;
+  if (may_lose(peer)) traits.lossless = false;
   traits.screens_work = true;
   if (uses_path_mtu(peer)) traits.segment_size = 0;
   return std::make_shared<TappedPath>(*this, std::move(path), traits);
