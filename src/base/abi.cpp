@@ -12,7 +12,7 @@ int refusal_at_gate(const char* call) {
   return admitted ? 0 : report_failure(call, admitted.error());
 }
 
-int report_failure(const char* call, const Error& error) {
+int report_failure(const char* call, const Error& error) try {
   if (error.ours) {
     trace::tell_user(fmt::format("{}: {}", call, error.why));
   } else if (!error.why.empty()) {
@@ -20,8 +20,9 @@ int report_failure(const char* call, const Error& error) {
   } else if (error.code == ENOMEM) {
     VERBENA_TRACE(trace::Topic::call, "{}: out of memory", call);
   }
-  errno = error.code;
-  return error.code;
+  return errno = error.code;
+} catch (const std::bad_alloc&) {
+  return errno = error.code;
 }
 
 }  // namespace verbena

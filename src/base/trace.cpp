@@ -29,7 +29,7 @@ Format chosen_format() {
 }
 
 // One write per line, so that lines do not mix, and not libc's, which is a cancellation point.
-bool print(int descriptor, const std::string& line) {
+bool print(int descriptor, std::string_view line) {
   return syscall(SYS_write, descriptor, line.data(), line.size()) > 0;
 }
 
@@ -138,7 +138,7 @@ void write(Topic topic, std::string_view text) {
   errno = saved;
 }
 
-void tell_user(std::string_view text) {
+void tell_user(std::string_view text) try {
   static std::atomic<std::size_t> last;
   const std::size_t hash = std::hash<std::string_view>{}(text);
   if (last.exchange(hash) == hash) return;
@@ -148,6 +148,8 @@ void tell_user(std::string_view text) {
   if (enabled() && (to_file || as_json)) emit("setup", true, text);
   if (to_file || !as_json) print(STDERR_FILENO, fmt::format("verbena: {}\n", printable(text)));
   errno = saved;
+} catch (const std::bad_alloc&) {
+  print(STDERR_FILENO, "verbena: out of memory\n");
 }
 
 }  // namespace verbena::trace

@@ -84,6 +84,8 @@ void Connection::send_dreq(wire::Dreq dreq, Time now) {
   manager_.unindex_remote_qpn(*this);
   enter(State::dreq_sent);
   send_reliably(wire::make_cm_mad(fresh_tid(), dreq), now);
+  // Even for a local peer: only its program answers a DREQ, and some never do.
+  manager_.agent_.expire_in(*send_, patience(our_timeout_).total(), now);
 }
 
 void Connection::send_drep() {
@@ -223,8 +225,8 @@ void Connection::release(Time now) {
       send_dreq({}, now);
       [[fallthrough]];
     case State::dreq_sent:
-      // It stays to repeat its DREQ, but no longer waits for ever on a local peer.
-      return manager_.agent_.expire_in(*send_, patience(our_timeout_).total(), now);
+      // It stays to repeat its DREQ.
+ return;
     case State::dreq_received:
       send_drep();
       finish(State::idle, now);

@@ -124,10 +124,20 @@ Result<> Device::apply(transport::Endpoint& endpoint, const ibv_qp_attr& wanted,
   effective.ah_attr.grh.hop_limit = route.global.hop_limit;
   effective.dest_qp_num &= 0xff'ffff;  // Adapters drop the high bits.
   const bool was_unconnected = endpoint.state() == IBV_QPS_INIT && endpoint.type() != IBV_QPT_UD;
+  if ((mask & IBV_QP_DEST_QPN) != 0) TRY(prepare_link(route, Qpn{effective.dest_qp_num}));
   endpoint.modify(effective, mask, route, loads_alternate ? &alternate : nullptr);
   if (was_unconnected && endpoint.state() == IBV_QPS_RTR && tap_.load() != nullptr)
     engine_.faults().on_connected(endpoint.number());
   return {};
+}
+
+// A lack of descriptors would otherwise show only later, as a peer that does not answer.
+Result<> Device::prepare_link(const verbs::Route& route, Qpn destination) {
+  const node::Member owner = engine_.node().owner_of(destination);
+  if (!owner || engine_.port().reach(route, owner) != Port::Reach::local) return {};
+  const Result<> linked = engine_.local_links().dial(owner);
+  if (linked || linked.error().code == ECONNREFUSED) return {};
+  return fail_setup(linked.error().code, "cannot link to a local process: {}", linked.error().why);
 }
 
 Result<> Device::check_pkey_index(unsigned index) {

@@ -122,6 +122,7 @@ class Device final : private transport::Host {
   Pkey pkey_at(std::uint16_t index) override;
 
   Result<> apply(transport::Endpoint& endpoint, const ibv_qp_attr& wanted, int mask);
+  Result<> prepare_link(const verbs::Route& route, Qpn destination);
   Result<> check_pkey_index(unsigned index);
 
   template <class Act>

@@ -1,5 +1,6 @@
 #include "engine/local_links.h"
 
+#include <fcntl.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -13,6 +14,15 @@
 #include "node/socket.h"
 
 namespace verbena::engine {
+namespace {
+
+/// The caller stays queued, and its socket readable, until some are freed.
+void wait_for_descriptors(const Error& error) {
+  trace::tell_user(fmt::format("a local process is waiting for a link: {}", error.why));
+  std::this_thread::sleep_for(10ms);
+}
+
+}  // namespace
 
 LocalLinks::LocalLinks(node::Node& node, Reactor& reactor, Progress& progress, Device& device)
     : node_(node), reactor_(reactor), progress_(progress), device_(device) {}
@@ -89,16 +99,16 @@ Result<std::shared_ptr<Peer>> LocalLinks::dialled(node::Member member) {
   }
   Fd socket = TRY(node_.dial(member));
   auto memory = TRY(node::SharedMemory::create("verbena-link", sizeof(node::LinkMemory)));
-  const node::Hello hello{node_.self().handle()};
-  if (auto sent = node::send_message(socket.get(), bytes_of(hello), memory.descriptor()); !sent) {
-    if (sent.error().code == EPIPE) return fail(ECONNREFUSED, "the peer's process has ended");
+  std::shared_ptr<Peer> peer = TRY(add_peer(member));
+  auto link = std::make_unique<OutboundLink>(*peer, std::move(socket), std::move(memory), window_);
+  TRY(watch(peer, link->socket()));
+  // Last, since the peer takes the closing of a link that has greeted it for our death. Its own
+  // death is noticed by the watch.
+  if (Result<> sent = link->greet({node_.self().handle()}); !sent && sent.error().code != EPIPE) {
+    reactor_.unwatch(link->socket());
     return Failure{std::move(sent.error())};
   }
-  memory.close_descriptor();
-  std::shared_ptr<Peer> peer = TRY(add_peer(member));
-  const int descriptor = socket.get();
-  peer->outbound = new OutboundLink{*peer, std::move(socket), std::move(memory), window_};
-  TRY(watch(peer, descriptor));
+  peer->outbound = link.release();
   return peer;
 }
 
@@ -129,9 +139,7 @@ void LocalLinks::accept_callers() {
     if (!caller) {
       lock.unlock();
       if (caller.error().code == EAGAIN) return;
-      // Out of descriptors. The caller stays queued, and the socket readable, until some are freed.
-      trace::tell_user(fmt::format("cannot link to a local process: {}", caller.error().why));
-      return std::this_thread::sleep_for(10ms);
+      return wait_for_descriptors(caller.error());
     }
     const int socket = caller->get();
     if (reactor_.watch(socket, [this, socket] { greet(socket); })) {
@@ -141,6 +149,9 @@ void LocalLinks::accept_callers() {
 }
 
 void LocalLinks::greet(int socket) {
+  // The greeting carries a descriptor, which the kernel would drop for want of a place.
+  if (const auto spare = Fd::from(fcntl(socket, F_DUPFD_CLOEXEC, 0), "taking its memory"); !spare)
+    return wait_for_descriptors(spare.error());
   {
     const std::lock_guard lock{mutex_};
     node::Hello hello{};

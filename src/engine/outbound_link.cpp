@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "engine/device.h"
 #include "engine/peer.h"
+#include "node/socket.h"
 
 namespace verbena::engine {
 namespace {
@@ -131,6 +132,12 @@ OutboundLink::OutboundLink(Peer& peer, Fd socket, node::SharedMemory memory,
       grants_(shared().grants, socket_.get()),
       messages_(*this, shared().messages) {
   for (unsigned i = 0; i < lanes_.capacity(); ++i) lanes_.emplace_back(*this, i);
+}
+
+Result<> OutboundLink::greet(node::Hello hello) {
+  Result<> sent = node::send_message(socket(), bytes_of(hello), memory_.descriptor());
+  memory_.close_descriptor();
+  return sent;
 }
 
 Lane& OutboundLink::lane(unsigned number) {

@@ -74,6 +74,8 @@ class OutboundLink {
   OutboundLink(Peer& peer, Fd socket, node::SharedMemory memory,
                const std::atomic<std::uint32_t>& window);
 
+  /// Hands the memory to the receiver.
+  Result<> greet(node::Hello hello);
   int socket() const { return socket_.get(); }
   Lane& lane(unsigned number);
   node::GrantIssuer& grants() { return grants_; }

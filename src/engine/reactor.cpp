@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <array>
+#include <new>
+#include <thread>
 #include <csignal>
 
 #include "base/clock.h"
@@ -12,6 +14,21 @@
 #include "engine/threads.h"
 
 namespace verbena::engine {
+namespace {
+
+/// What is left of the running handler's time to wait for memory. Always zero on other threads.
+thread_local Duration patience_for_memory{};
+
+// A handler has no caller to tell, and giving up halfway would lose a link or an event. The wait
+// is bounded, because the handler may hold a lock that the program needs before it frees anything.
+void wait_for_memory() {
+  constexpr Duration step = 5ms;
+  if (patience_for_memory < step) throw std::bad_alloc{};
+  patience_for_memory -= step;
+  std::this_thread::sleep_for(step);
+}
+
+}  // namespace
 
 Result<std::unique_ptr<Reactor>> Reactor::create() {
   auto reactor = std::make_unique<Reactor>();
@@ -20,6 +37,8 @@ Result<std::unique_ptr<Reactor>> Reactor::create() {
 }
 
 Result<> Reactor::start() {
+  // Our C++ library is a private copy, so the program's own handler stays.
+  std::set_new_handler(wait_for_memory);
   return start_thread("verbena", [this] { run(); });
 }
 
@@ -69,7 +88,8 @@ void Reactor::run() {
         handler = found->second;
       }
       try {
-        (*handler)();
+ patience_for_memory = 2s;
+ (*handler)();
       } catch (const std::bad_alloc&) {
         trace::tell_user("out of memory: a packet or an event was lost");
       }

@@ -97,6 +97,9 @@ void UdpLink::read_packets(int socket) {
 void UdpLink::read_line() {
   for (int turn = 0; turn < 64; ++turn) {
     auto incoming = line_.receive();
+    // Hanging up would look like our death, and the watcher would end our connections.
+    if (!incoming && incoming.error().code == EMFILE)
+      return trace::tell_user("cannot use a new address: " + incoming.error().why);
     if (!incoming) return incoming.error().code == EAGAIN ? void() : lose_watcher();
     const node::Note& note = incoming->note;
     using enum node::Note::Kind;

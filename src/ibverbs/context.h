@@ -50,6 +50,8 @@ class AsyncSource {
   using Element = decltype(ibv_async_event::element);
 
   AsyncSource(Context& context, Element element) : context_(context), element_(element) {}
+  AsyncSource(const AsyncSource&) = delete;
+  ~AsyncSource() { discard_events(); }
   void raise(ibv_event_type type) {
     raised_ = true;
     context_.events.push({{element_, type}, this});
@@ -60,6 +62,8 @@ class AsyncSource {
   Unacknowledged unacknowledged;
 
  private:
+  void discard_events();
+
   Context& context_;
   Element element_;
   bool raised_ = false;

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <boost/container/deque.hpp>
+#include <boost/circular_buffer.hpp>
 
+#include "base/trace.h"
 #include "engine/event_signal.h"
 
 namespace verbena::ibverbs {
@@ -10,41 +11,55 @@ namespace verbena::ibverbs {
 template <class Event>
 class EventQueue {
  public:
-  explicit EventQueue(std::unique_ptr<engine::EventSignal> signal) : signal_(std::move(signal)) {}
+  explicit EventQueue(std::unique_ptr<engine::EventSignal> signal)
+      : state_(std::make_shared<State>(std::move(signal))) {}
 
-  engine::EventSignal& signal() { return *signal_; }
+  engine::EventSignal& signal() { return *state_->signal; }
 
-  void push(const Event& event) {
-    const std::lock_guard lock{mutex_};
-    events_.push_back(event);
-    signal_->raise();
+  /// Never throws, since the work that it reports has been done.
+  void push(const Event& event) try {
+    const std::lock_guard lock{state_->mutex};
+    auto& events = state_->events;
+    if (events.full()) events.set_capacity(2 * events.size());
+    events.push_back(event);
+    state_->signal->raise();
+  } catch (const std::bad_alloc&) {
+    trace::tell_user("out of memory: an event was lost");
   }
 
   /// Blocks as the descriptor says. `receive` runs under the lock, so before any `discard` returns.
   template <class Receive>
   Result<> pop(Receive receive) {
-    return signal_->wait([&] {
-      const std::lock_guard lock{mutex_};
-      if (events_.empty()) return false;
-      receive(events_.front());
-      events_.pop_front();
-      signal_->settle(events_.empty());
+    // Programs close the device or the channel under a thread that is still blocked here.
+    const std::shared_ptr<State> state = state_;
+    return state->signal->wait([&] {
+      const std::lock_guard lock{state->mutex};
+      if (state->events.empty()) return false;
+      receive(state->events.front());
+      state->events.pop_front();
+      state->signal->settle(state->events.empty());
       return true;
     });
   }
 
   template <class Matches>
   void discard(Matches matches) {
-    const std::lock_guard lock{mutex_};
-    if (events_.empty()) return;
-    events_.erase(std::remove_if(events_.begin(), events_.end(), matches), events_.end());
-    signal_->settle(events_.empty());
+    const std::lock_guard lock{state_->mutex};
+    auto& events = state_->events;
+    if (events.empty()) return;
+    events.erase(std::remove_if(events.begin(), events.end(), matches), events.end());
+    state_->signal->settle(events.empty());
   }
 
  private:
-  std::unique_ptr<engine::EventSignal> signal_;
-  Mutex mutex_;
-  boost::container::deque<Event> events_;
+  struct State {
+    explicit State(std::unique_ptr<engine::EventSignal> made) : signal(std::move(made)) {}
+    std::unique_ptr<engine::EventSignal> signal;
+    Mutex mutex;
+    boost::circular_buffer<Event> events{64};
+  };
+
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace verbena::ibverbs

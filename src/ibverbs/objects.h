@@ -223,22 +223,23 @@ inline Result<> check_unused(const verbs::Shared& object, const char* what, cons
               object.users());
 }
 
-/// Posts a list of work requests, and points `bad` at the first that is refused.
+/// Posts a list of work requests, and leaves `request` at the first that is refused.
 template <class Request, class Post>
-Result<> post_each(Request* request, Request** bad, Post post) {
-  for (; request != nullptr; request = request->next) {
-    Result<> posted = post(*request);
-    if (posted) [[likely]]
-      continue;
-    if (bad != nullptr) *bad = request;
-    return posted;
-  }
+Result<> post_each(Request*& request, Post post) {
+  for (; request != nullptr; request = request->next) TRY(post(*request));
   return {};
 }
 
-inline Result<> post_sends(const engine::Device::Locked& endpoint, ibv_send_wr* requests,
-                           ibv_send_wr** bad) {
-  Result<> posted = post_each(requests, bad, [&](auto& each) { return endpoint->post_send(each); });
+/// The adapter for a call that posts `requests`. Programs read `bad` after any failure.
+template <class Request, class Call>
+int with_bad_request(const char* name, Request*& requests, Request** bad, Call call) {
+  const int error = with_error_number(name, call);
+  if (error != 0 && bad != nullptr) [[unlikely]] *bad = requests;
+  return error;
+}
+
+inline Result<> post_sends(const engine::Device::Locked& endpoint, ibv_send_wr*& requests) {
+ Result<> posted = post_each(requests, [&](auto& each) { return endpoint->post_send(each); });
   endpoint->advance();
   return posted;
 }

@@ -8,16 +8,16 @@ namespace {
 using Locked = engine::Device::Locked;
 
 int post_send(ibv_qp* qp, ibv_send_wr* requests, ibv_send_wr** bad) {
-  return with_error_number("ibv_post_send", [&]() -> Result<> {
-    return post_sends(Locked{TRY(checked(qp))->shared}, requests, bad);
+  return with_bad_request("ibv_post_send", requests, bad, [&]() -> Result<> {
+    return post_sends(Locked{TRY(checked(qp))->shared}, requests);
   });
 }
 
 int post_receive(ibv_qp* qp, ibv_recv_wr* requests, ibv_recv_wr** bad) {
-  return with_error_number("ibv_post_recv", [&]() -> Result<> {
+  return with_bad_request("ibv_post_recv", requests, bad, [&]() -> Result<> {
     engine::Qp& shared = TRY(checked(qp))->shared;
     const std::lock_guard lock{shared.mutex};
-    return post_each(requests, bad, [&](auto& each) { return shared.endpoint.post_receive(each); });
+    return post_each(requests, [&](auto& each) { return shared.endpoint.post_receive(each); });
   });
 }
 

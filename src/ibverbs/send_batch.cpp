@@ -114,7 +114,7 @@ Result<> post_batch(ibv_qp* qp, SendBatch& batch) {
   }
   const engine::Device::Locked endpoint{TRY(checked(qp))->shared};
   if (batch.requests.size() > 1) TRY(endpoint->check_sends(list));
-  return post_sends(endpoint, list, nullptr);
+  return post_sends(endpoint, list);
 }
 
 int complete_batch(ibv_qp_ex* qp) {

@@ -4,9 +4,9 @@ namespace verbena::ibverbs {
 namespace {
 
 int post_shared_receive(ibv_srq* srq, ibv_recv_wr* requests, ibv_recv_wr** bad) {
-  return with_error_number("ibv_post_srq_recv", [&]() -> Result<> {
+  return with_bad_request("ibv_post_srq_recv", requests, bad, [&]() -> Result<> {
     verbs::SharedReceiveQueue& queue = TRY(checked(srq))->queue;
-    return post_each(requests, bad, [&](auto& each) { return queue.post(each); });
+    return post_each(requests, [&](auto& each) { return queue.post(each); });
   });
 }
 

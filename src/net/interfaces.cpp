@@ -6,6 +6,7 @@
 #include <boost/container_hash/hash.hpp>
 #include <map>
 
+#include "base/trace.h"
 #include "net/netlink.h"
 #include "wire/ip.h"
 
@@ -133,6 +134,8 @@ Result<std::unique_ptr<Interfaces::Table>> Interfaces::read_table() {
     order_by(addresses, [](const LocalAddress& address) {
       return std::pair{!address.gid.is_loopback(), preference(address)};
     });
+    VERBENA_TRACE(trace::Topic::network,
+ "only {} of this host's {} addresses fit in the GID table; name those to use with --network", gid_table_size, addresses.size());
     addresses.resize(gid_table_size);
   }
   order_by(addresses, preference);

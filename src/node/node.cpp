@@ -15,7 +15,8 @@ struct Node::State {
       : names(std::move(node_names)), door(std::move(node_door)), seat(std::move(our_seat)) {}
 
   static Result<std::unique_ptr<State>> join(std::string_view name) {
-    Names names{name};
+    TRY(check_users_are_distinct());
+ Names names{name};
     Door door = TRY(Door::approach(names.door()));
     Seat seat = TRY(meet(names, door));
     return std::make_unique<State>(std::move(names), std::move(door), std::move(seat));

@@ -1,5 +1,8 @@
 #include "node/socket.h"
 
+#include <fcntl.h>
+#include <linux/nsfs.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -7,6 +10,7 @@
 
 #include <cstddef>
 #include <cstring>
+#include <fstream>
 
 // connect, accept4, sendmsg and recvmsg go through syscall(): libc's wrappers are cancellation
 // points, our callers hold locks, and a preloaded socket library may have replaced them.
@@ -80,8 +84,20 @@ Result<Fd> accept_from(int listener) {
   for (;;) {
     Fd socket{static_cast<int>(syscall(SYS_accept4, listener, nullptr, nullptr, socket_flags))};
     if (!socket) return transfer_failure("accepting on a Unix socket");
-    if (peer_credentials(socket.get()).uid == geteuid()) return socket;
+    // The user who began to listen, since a server may have given up root since.
+    if (peer_credentials(socket.get()).uid == peer_credentials(listener).uid) return socket;
   }
+}
+
+Result<> check_users_are_distinct() {
+  uid_t unmapped = 65534;
+  std::ifstream{"/proc/sys/kernel/overflowuid"} >> unmapped;
+  if (geteuid() != unmapped) return {};
+  // The kernel withholds the owner of a network namespace that was made outside our user namespace.
+  const Fd network{open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC)};
+  if (Fd{ioctl(network.get(), NS_GET_USERNS)} || errno != EPERM) return {};
+  return fail_setup(EPERM, "in this user namespace all outside users look like user {}, which this process is; "
+                    "run it as another user, or in a network namespace of its own", unmapped);
 }
 
 pid_t peer_process(int socket) { return peer_credentials(socket).pid; }

@@ -22,6 +22,9 @@ Result<Fd> connect_to(std::string_view name);
 /// The next connection from this user; those of others are closed. EAGAIN if there is none.
 Result<Fd> accept_from(int listener);
 
+/// Fails where the two calls above could take another user for this one.
+Result<> check_users_are_distinct();
+
 /// The process at the other end, or 0 if it is outside our PID namespace.
 pid_t peer_process(int socket);
 

@@ -10,12 +10,19 @@
 #include "rdmacm/checks.h"
 
 namespace verbena::rdmacm {
+namespace {
+
+/// Such a failure says nothing about the device, so it must not pass for ENODEV.
+bool is_shortage(int error) { return error == ENOMEM || error == EMFILE || error == ENFILE; }
+
+}  // namespace
 
 Result<std::shared_ptr<Device>> Device::open(ibv_device* device) {
   const Uncancellable whole;
   ibv_context* context = ibv_open_device(device);
   if (context == nullptr) {
-    return fail(ENODEV, "{}", fail_errno(ibv_get_device_name(device)).value().why);
+    const Error error = fail_errno(ibv_get_device_name(device)).value();
+    return fail(is_shortage(error.code) ? error.code : ENODEV, "{}", error.why);
   }
   auto opened = std::make_shared<Device>(context);
 
@@ -63,6 +70,7 @@ Result<> Devices::read_list() {
   const Uncancellable whole;
   int count = 0;
   decltype(list_) list{ibv_get_device_list(&count)};
+  if (!list && is_shortage(errno)) return fail_errno("ibv_get_device_list");
   if (!list || count == 0) return fail(ENODEV, "libibverbs lists no RDMA device");
 
   std::vector<Entry> entries;
@@ -117,8 +125,9 @@ Result<std::vector<std::shared_ptr<Device>>> Devices::open_all() {
   for (Entry& entry : entries_) {
     if (auto device = open(entry)) {
       devices.push_back(std::move(*device));
-    } else {
-      VERBENA_TRACE(trace::Topic::call, "leaving out a device: {}", device.error().why);
+    } else if (is_shortage(device.error().code)) {
+      return Failure{device.error()};
+    } else { VERBENA_TRACE(trace::Topic::call, "leaving out a device: {}", device.error().why);
     }
   }
   return devices;

@@ -137,7 +137,7 @@ bool Endpoint::receive(const Packet& packet) {
   return true;
 }
 
-void Endpoint::advance() {
+void Endpoint::advance() try {
   receiver_.respond(circuit_);
   requester_.transmit(circuit_);
   circuit_.flush();
@@ -156,6 +156,11 @@ void Endpoint::advance() {
     wake_at_ = requester_.deadline();
     circuit_.host.wake_at(number(), wake_at_);
   }
+} catch (const std::bad_alloc&) {
+  // The requests have been taken, so only their completions can report it.
+  trace::tell_user("out of memory: a QP has gone to the error state");
+  circuit_.qp.report(IBV_EVENT_QP_FATAL);
+  circuit_.fail();
 }
 
 void Endpoint::resume() {

@@ -39,18 +39,18 @@ KeyTable::KeyTable(Random random, Probe probe)
       scramble_(random.next() | 1),
       unscramble_(inverse_of(scramble_)),
       offset_(random.next()),
-      random_(random) {}
+      random_(random), next_free_(make_zeroed<std::uint32_t>(limits::regions)) {}
 
 Result<> KeyTable::add(Region& region) {
   // Slots rest for this many registrations, so that a key in flight finds its slot empty.
   constexpr std::size_t resting_slots = 512;
   const std::lock_guard lock{mutex_};
   std::uint32_t slot = slots_used_;
-  if (slot < limits::regions && free_slots_.size() < resting_slots) {
+  if (slot < limits::regions && free_count_ < resting_slots) {
     ++slots_used_;
-  } else if (!free_slots_.empty()) {
-    slot = free_slots_.front();
-    free_slots_.pop_front();
+  } else if (free_count_ != 0) {
+ slot = std::exchange(first_free_, next_free_[first_free_]);
+ --free_count_;
   } else {
     return fail(ENOMEM,
                 "the limit of {} memory regions is reached; deregister those that are not in use",
@@ -66,7 +66,9 @@ Result<> KeyTable::add(Region& region) {
 
 void KeyTable::release(const Region& region) {
   const std::lock_guard lock{mutex_};
-  free_slots_.push_back(slot_of(region.key));
+  const std::uint32_t slot = slot_of(region.key);
+ (free_count_++ == 0 ? first_free_ : next_free_[last_free_]) = slot;
+ last_free_ = slot;
 }
 
 const Region* KeyTable::find_unusual(const Region& found, const Domain& domain,

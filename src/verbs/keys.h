@@ -3,7 +3,7 @@
 #include <infiniband/verbs.h>
 
 #include <atomic>
-#include <deque>
+
 #include <string>
 
 #include "base/mutex.h"
@@ -115,8 +115,9 @@ class KeyTable {
   alignas(64) Mutex mutex_;
   Random random_;
   std::uint32_t slots_used_ = 0;
-  /// The slot that has been free longest is first.
-  std::deque<std::uint32_t> free_slots_;
+  /// A list of the free slots, the one that has been free longest first. Freeing allocates nothing.
+  ZeroedArray<std::uint32_t> next_free_;
+  std::uint32_t first_free_ = 0, last_free_ = 0, free_count_ = 0;
 };
 
 }  // namespace verbena::verbs

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "base/clock.h"
 #include "node/ledger.h"
@@ -36,7 +37,11 @@ Result<> Watcher::watch(int descriptor, std::function<void()> handler) {
 }
 
 void Watcher::admit_clients() {
-  while (Result<Fd> socket = node::accept_from(listener_.get())) {
+  for (;;) {
+    Result<Fd> socket = node::accept_from(listener_.get());
+    // Out of descriptors, the listener stays readable.
+    if (!socket && socket.error().code != EAGAIN) std::this_thread::sleep_for(10ms);
+    if (!socket) return;
     first_call_by_ = {};
     Client& client = clients_.emplace_back(node::WatcherLine{std::move(*socket)});
     if (!watch(client.line.descriptor(), [this, &client] { listen_to(client); }))

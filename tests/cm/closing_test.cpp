@@ -159,6 +159,13 @@ TEST_F(Closing, AnUnansweredDreqTimesOut) {
   EXPECT_EQ(client.heard(), "DREQ timed out, time-wait over");
 }
 
+TEST_F(Closing, ALocalPeerThatNeverDisconnectsIsNotWaitedFor) {
+  local = true;
+  reach(State::dreq_sent);
+  isolate(client, stated_wait + 1s);
+  EXPECT_EQ(client.heard(), "DREQ timed out, time-wait over");
+}
+
 TEST_F(Closing, AReleasedConnectionRepeatsItsDreqButNotForEver) {
   local = true;
   reach(State::established);

@@ -1,11 +1,11 @@
 // exchange [--listen HOST PORT COUNT] [--connect HOST PORT]... [--bytes N] [--largest N] [--hold]
-//          [--after FILE]
+//          [--after FILE] [--fork]
 //
 // An ordinary librdmacm program that moves checked data. Each connection that it makes carries N
 // bytes of sends, of writes that are read back, and of atomics that must each run once. It also
 // serves COUNT connections. It prints one line for each event, and fails at the first wrong byte.
 // Options act in order. With --hold, it leaves disconnecting to the peer.
-// --after waits until FILE exists.
+// --after waits until FILE exists. --fork leaves a child that does nothing for a minute.
 
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -204,6 +204,8 @@ int main(int argc, char** argv) {
       exchange.largest = number(*word);
     } else if (is("--after", 1)) {
       while (access(*word, F_OK) != 0) usleep(20'000);
+    } else if (is("--fork", 0)) {
+      if (fork() == 0) _exit(static_cast<int>(sleep(60)));
     } else {
       require(is("--hold", 0), "usage");
       exchange.hold = true;

@@ -172,6 +172,14 @@ test_address_and_link_changes_reach_a_running_program() {
   finish server
 }
 
+test_named_addresses_keep_their_gids_on_a_host_with_too_many() {
+  two_hosts
+  printf 'address add 198.18.0.%s/32 dev lo\n' {1..255} | within a ip -batch -
+  checked_exchange 192.0.2.1
+  checked_exchange 2001:db8::1
+  expect server "only 256 of this host's 260 addresses fit"
+}
+
 test_a_port_that_is_taken_is_reported() {
   two_hosts
   listen server a --network eth0 -- exchange --listen :: 7000 1
@@ -207,6 +215,19 @@ test_a_killed_program_is_disconnected_and_the_others_go_on() {
   kill -KILL "${process_of[stopped]}"
   finish server
   eventually lacks_udp_port b
+}
+
+test_a_forked_child_does_not_hide_its_parents_death() {
+  two_hosts
+  listen server a --network eth0 -- exchange --listen :: 7000 1
+  start parent net b exchange --hold --connect 192.0.2.1 7000 --fork
+  await parent has_printed parent checked
+  local child
+  child=$(xargs <"/proc/${process_of[parent]}/task/${process_of[parent]}/children")
+  kill -KILL "${process_of[parent]}"
+  finish server
+  eventually lacks_udp_port b
+  kill "$child"
 }
 
 test_a_killed_watcher_is_replaced() {

@@ -10,6 +10,7 @@
 #include "node/process.h"
 #include "node/registry.h"
 #include "node/socket.h"
+#include "node/watcher_line.h"
 
 namespace verbena::node {
 namespace {
@@ -191,6 +192,16 @@ TEST_F(Membership, AnotherVersionIsRefusedByName) {
   EXPECT_TRUE(mentions(error, "verbena 9.9.9, and this is " VERBENA_VERSION)) << error.why;
 }
 
+TEST(Watchers, OneOfAnotherVersionIsRefused) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()), 0);
+  WatcherLine ours{Fd{ends[0]}};
+  const WatcherLine theirs{Fd{ends[1]}};
+  ASSERT_TRUE(theirs.send({.version = Note::current_version + 1}));
+  const Error error = ours.receive().error();
+  EXPECT_TRUE(error.ours && mentions(error, "another version of verbena")) << error.why;
+}
+
 TEST_F(Membership, AnotherUserGetsNothingAndIsNotTrusted) {
   if (geteuid() != 0) GTEST_SKIP() << "only root can act as two users";
   const std::string door = Names{name}.door();
@@ -211,6 +222,18 @@ TEST_F(Membership, AnotherUserGetsNothingAndIsNotTrusted) {
   const Process squatter{[&] { return become_nobody() && listen_at(door)->release() && pause(); }};
   ASSERT_TRUE(eventually([&] { return connect_to(door).error().code == EACCES; }));
   EXPECT_TRUE(mentions(Node::join(name).error(), "belongs to user 65534"));
+}
+
+TEST_F(Membership, AListenerThatGivesUpRootDoesNotAdmitItsNewUser) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root can act as two users";
+  Process server{[&] {
+    const Fd listener = *listen_at(name);
+    if (setresuid(65534, 65534, 65534) != 0) return 1;
+    // This end refuses too, but its call is in the queue by then.
+    if (connect_to(name).error().code != EACCES) return 2;
+    return accept_from(listener.get()) ? 3 : 0;
+  }};
+  EXPECT_EQ(server.wait(), 0);
 }
 
 TEST_F(Membership, GroupsListExactlyTheirMembers) {

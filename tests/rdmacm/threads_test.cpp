@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <rdma/rdma_verbs.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -268,20 +269,51 @@ TEST(Fork, TheChildWorksWhateverOtherThreadsWereDoing) {
   for (int round = 0; round < 5; ++round) EXPECT_TRUE(passes_in_child(connect_afresh));
 }
 
-TEST(Fork, OtherProgramsInheritNoChannel) {
-  Peers peers;
-  const Peers::Connection connection = peers.connect();
-  std::string script = "test ! -e /proc/self/fd/" + std::to_string(peers.clients->fd);
-  EXPECT_EQ(std::system(script.c_str()), 0);  // NOLINT(bugprone-command-processor)
+int run_by_system(const char* script) {
+  return std::system(script);  // NOLINT(bugprone-command-processor)
+}
 
-  std::string shell = "sh", option = "-c";
-  const std::array<char*, 4> words{shell.data(), option.data(), script.data()};
+int run_by_posix_spawn(const char* script) {
+  const std::array<const char*, 4> words{"sh", "-c", script};
   pid_t child = 0;
   int status = -1;
-  ASSERT_EQ(posix_spawnp(&child, "sh", nullptr, nullptr, words.data(), environ), 0);
-  waitpid(child, &status, 0);
-  EXPECT_EQ(status, 0);
-  EXPECT_TRUE(Peers::carries_a_message(connection));
+  if (posix_spawnp(&child, "sh", nullptr, nullptr, const_cast<char**>(words.data()), environ) == 0)
+    waitpid(child, &status, 0);
+  return status;
+}
+
+/// Does what rdma_client expects of its server: returns its message.
+void echo_once(const Peers& peers) {
+  rdma_cm_id* id = expect_event(peers.servers, RDMA_CM_EVENT_CONNECT_REQUEST);
+  add_qp(id);
+  std::array<char, 16> message{};
+  ibv_mr* region = rdma_reg_msgs(id, message.data(), message.size());
+  ibv_wc completion{};
+  EXPECT_EQ(rdma_post_recv(id, nullptr, message.data(), message.size(), region), 0);
+  EXPECT_EQ(rdma_accept(id, nullptr), 0);
+  expect_event(peers.servers, RDMA_CM_EVENT_ESTABLISHED);
+  EXPECT_EQ(rdma_get_recv_comp(id, &completion), 1);
+  EXPECT_EQ(completion.byte_len, message.size());
+  EXPECT_EQ(rdma_post_send(id, nullptr, message.data(), message.size(), region, 0), 0);
+  expect_event(peers.servers, RDMA_CM_EVENT_DISCONNECTED);
+  rdma_disconnect(id);
+  rdma_dereg_mr(region);
+  rdma_destroy_ep(id);
+}
+
+TEST(Fork, AStartedProgramInheritsNoChannelAndConnectsToItsParent) {
+  Peers peers;
+  const Peers::Connection connection = peers.connect();
+  const std::string script = "test ! -e /proc/self/fd/" + std::to_string(peers.clients->fd) +
+                             " && rdma_client -s " + inet_ntoa(local_address().sin_addr) + " -p " +
+                             std::to_string(ntohs(rdma_get_src_port(peers.listener))) + " >/dev/null";
+  for (const auto run : {run_by_system, run_by_posix_spawn}) {
+    auto status = std::async(std::launch::async, run, script.c_str());
+    EXPECT_TRUE(Peers::carries_a_message(connection));
+    echo_once(peers);
+    EXPECT_EQ(status.get(), 0);
+    EXPECT_TRUE(Peers::carries_a_message(connection));
+  }
 }
 
 }  // namespace

@@ -1,15 +1,30 @@
 // Peers that are late, wrong, stopped or dead, and memory that is taken back.
 
+#include <linux/futex.h>
+#include <malloc.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <atomic>
+#include <filesystem>
+#include <fstream>
 #include <thread>
 
 #include "verbs/harness.h"
 
 namespace harness {
 namespace {
+
+int threads_in_futex() {
+  int count = 0;
+  for (const auto& task : std::filesystem::directory_iterator{"/proc/self/task"}) {
+    long call = -1, address = 0, operation = 0;
+    std::ifstream{task.path() / "syscall"} >> call >> std::hex >> address >> operation;
+    count += call == SYS_futex && operation == FUTEX_WAIT_BITSET ? 1 : 0;
+  }
+  return count;
+}
 
 void idle_target(Line& line) {
   Side side;
@@ -208,12 +223,57 @@ TEST(Peer, OneDestroyedInTheMiddleOfAReadFailsIt) {
   EXPECT_TRUE(reader.finish());
 }
 
+TEST(Fork, AChildTalksToItsParent) {
+  Side before, beside;
+  connect(before, beside);
+  Child child{[](Line& line) {
+    Side side;
+    line.connect(side);
+    fill(side.buffer, 7);
+    EXPECT_EQ(side.run(IBV_WR_RDMA_WRITE, 0, side.buffer.size()), IBV_WC_SUCCESS);
+  }};
+  Side side;
+  child.connect(side);
+  EXPECT_TRUE(child.finish());
+  EXPECT_TRUE(is_filled(side.buffer, 7));
+  EXPECT_EQ(before.run(IBV_WR_RDMA_WRITE, 0, 8), IBV_WC_SUCCESS);
+}
+
+TEST(Fork, WritesReachTheParentsPagesAndNotTheChildsCopy) {
+  Child writer{[](Line& line) {
+    Side side;
+    line.connect(side);
+    // By the second round it has been granted direct access.
+    for (const std::uint32_t seed : {1, 2}) {
+      fill(side.buffer, seed);
+      EXPECT_EQ(side.run(IBV_WR_RDMA_WRITE, 0, side.buffer.size()), IBV_WC_SUCCESS);
+      line.meet();
+      line.meet();
+    }
+  }};
+  Side side;
+  writer.connect(side);
+  writer.meet();
+  Child copy{[&](Line& line) {
+    line.meet();
+    EXPECT_TRUE(is_filled(side.buffer, 1));
+  }};
+  for (int step = 0; step < 3; ++step) writer.meet();
+  EXPECT_TRUE(is_filled(side.buffer, 2));
+  copy.meet();
+  EXPECT_TRUE(copy.finish());
+  EXPECT_TRUE(writer.finish());
+}
+
 TEST(Fork, AChildCannotDisturbItsParentsQps) {
   Side a, b;
   connect(a, b);
   Child child{[&](Line&) {
     EXPECT_EQ(a.post(IBV_WR_RDMA_WRITE, 0, 8), EACCES);
     EXPECT_EQ(ibv_destroy_qp(b.qp), EACCES);
+    ibv_recv_wr request{}, *bad = nullptr;
+    EXPECT_EQ(ibv_post_recv(a.qp, &request, &bad), EACCES);
+    EXPECT_EQ(bad, &request);
     Side c, d;
     connect(c, d);
     EXPECT_EQ(c.run(IBV_WR_RDMA_WRITE, 0, 8), IBV_WC_SUCCESS);
@@ -237,6 +297,38 @@ TEST(Threads, OneBlockedOnAChannelCanBeCancelled) {
   void* result = nullptr;
   pthread_join(thread, &result);
   EXPECT_EQ(result, PTHREAD_CANCELED);
+}
+
+TEST(Threads, TheDeviceMayBeClosedUnderThoseThatWaitForEvents) {
+  Child child{[](Line&) {
+    // Freed memory then looks like a queue with events in it.
+    mallopt(M_PERTURB, 0xa5);
+    std::optional<Side> side{std::in_place};
+    std::atomic<int> returned{0};
+    std::thread{[&, context = side->context] {
+      ibv_async_event event{};
+      ibv_get_async_event(context, &event);
+      ++returned;
+    }}.detach();
+    std::thread{[&, channel = side->channel] {
+      ibv_cq* cq = nullptr;
+      void* user = nullptr;
+      ibv_get_cq_event(channel, &cq, &user);
+      ++returned;
+    }}.detach();
+    while (threads_in_futex() != 2) std::this_thread::sleep_for(1ms);
+    side.reset();
+    // A packet for this process wakes one of the sleepers.
+    Side a, b;
+    connect(a, b);
+    for (int i = 0; i < 10; ++i) {
+      ASSERT_EQ(a.post(IBV_WR_ATOMIC_FETCH_AND_ADD, 0, 8), 0);
+      std::this_thread::sleep_for(3ms);
+      ASSERT_EQ(a.next().status, IBV_WC_SUCCESS);
+    }
+    EXPECT_EQ(returned, 0);
+  }};
+  EXPECT_TRUE(child.finish());
 }
 
 TEST(Threads, ObjectsComeAndGoBesideTraffic) {

@@ -194,6 +194,21 @@ TEST(Traffic, NoWakeUpIsLostHoweverTheTwoSidesSleep) {
   }
 }
 
+// system_calls.sh counts what this one asks of the kernel. One thread plays both ends, since on a
+// busy machine two would have to yield to each other.
+TEST(Traffic, TwentyThousandPolledMessages) {
+  Side a, b;
+  connect(a, b);
+  for (int i = 0; i < 20'000; ++i) {
+    ASSERT_EQ(b.post_receive(0, 8), 0);
+    ibv_wc none{};
+    for (int spins = 0; spins < 16; ++spins) ASSERT_EQ(ibv_poll_cq(b.cq, 1, &none), 0);
+    ASSERT_EQ(a.post(IBV_WR_SEND, 0, 8), 0);
+    ASSERT_EQ(b.next().status, IBV_WC_SUCCESS);
+    ASSERT_EQ(a.next().status, IBV_WC_SUCCESS);
+  }
+}
+
 TEST(Traffic, AnIdleProcessIsNeverWoken) {
   Child idle{[](Line&) {
     Side a, b;

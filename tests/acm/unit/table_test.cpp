@@ -7,6 +7,7 @@
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 
@@ -54,6 +55,25 @@ struct SharedTable : testing::Test {
   Files files{scratch.path};
   Client client{files};
 };
+
+TEST_F(SharedTable, OnlyItsOwnerMayWriteItWhateverWasThereBefore) {
+  namespace fs = std::filesystem;
+  const std::string decoy = scratch.write("decoy", "kept");
+  fs::create_symlink(decoy, files.table());
+  const mode_t mask = umask(0);
+  const auto writer = create(256);
+  umask(mask);
+  EXPECT_EQ(fs::symlink_status(files.table()).permissions(), fs::perms{0644});
+  EXPECT_EQ(fs::file_size(decoy), 4);
+}
+
+TEST_F(SharedTable, OneOfAnotherVersionIsRefused) {
+  const auto writer = create(256);
+  // The format's number is the low byte of the first word.
+  std::fstream{files.table()}.put('\x7f');
+  EXPECT_EQ(TableReader::open(files.table()).error().why,
+            files.table() + " is not a path table of this version");
+}
 
 TEST_F(SharedTable, AgreesWithAMapThroughRandomChanges) {
   const auto writer = create(256);
