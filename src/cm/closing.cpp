@@ -226,7 +226,7 @@ void Connection::release(Time now) {
       [[fallthrough]];
     case State::dreq_sent:
       // It stays to repeat its DREQ.
- return;
+      return;
     case State::dreq_received:
       send_drep();
       finish(State::idle, now);

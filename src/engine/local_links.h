@@ -32,7 +32,9 @@ class LocalLinks final : public Pollable {
   Result<> start(MessageHandler on_message, DeathHandler on_death);
 
   /// Makes the link now, rather than at its first use. Fails as `send` does.
-  Result<> dial(node::Member member) { return dialled(member).map([](const auto&) {}); }
+  Result<> dial(node::Member member) {
+    return dialled(member).map([](const auto&) {});
+  }
   /// Sends a management message. It never blocks, drops or calls a handler, so any lock may be
   /// held. Fails with ECONNREFUSED if the member is known to be dead.
   Result<> send(node::Member to, Bytes message);

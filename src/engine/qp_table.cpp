@@ -11,9 +11,9 @@ Qpn QpTable::number_at(std::size_t index) const {
 
 Result<> QpTable::add_block() {
   // Everything that can run out of memory comes before the first change.
- auto places = verbs::make_zeroed<Place>(node::qpns_per_block);
- owned_.reserve(owned_.size() + 1);
- reserved_.reserve((owned_.size() + 1) * node::qpns_per_block);
+  auto places = verbs::make_zeroed<Place>(node::qpns_per_block);
+  owned_.reserve(owned_.size() + 1);
+  reserved_.reserve((owned_.size() + 1) * node::qpns_per_block);
   const unsigned number = owned_.empty() ? node_.self().slot() : TRY(node_.claim_block());
   owned_.push_back({number, std::move(places)});
   reserved_.resize(owned_.size() * node::qpns_per_block);

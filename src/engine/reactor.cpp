@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include <array>
+#include <csignal>
 #include <new>
 #include <thread>
-#include <csignal>
 
 #include "base/clock.h"
 #include "base/trace.h"
@@ -88,8 +88,8 @@ void Reactor::run() {
         handler = found->second;
       }
       try {
- patience_for_memory = 2s;
- (*handler)();
+        patience_for_memory = 2s;
+        (*handler)();
       } catch (const std::bad_alloc&) {
         trace::tell_user("out of memory: a packet or an event was lost");
       }

@@ -39,11 +39,11 @@ void Unacknowledged::wait(const char* call, const char* acknowledging_call) {
 }
 
 void AsyncSource::discard_events() {
- if (raised_) context_.events.discard([this](const auto& event) { return event.source == this; });
+  if (raised_) context_.events.discard([this](const auto& event) { return event.source == this; });
 }
 
 void AsyncSource::retire(const char* call) {
- discard_events();
+  discard_events();
   unacknowledged.wait(call, "ibv_ack_async_event");
 }
 

@@ -110,8 +110,8 @@ int ibv_destroy_cq(ibv_cq* handle) {
 int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** user) {
   return with_errno(__func__, [&]() -> Result<> {
     // Not `checked`: the channel may have outlived its context.
- TRY(not_null(channel, cq, user));
- return ours(channel).events.pop([&](CompletionQueue* source) {
+    TRY(not_null(channel, cq, user));
+    return ours(channel).events.pop([&](CompletionQueue* source) {
       source->unacknowledged.add();
       *cq = ibv_cq_ex_to_cq(source);
       *user = source->cq_context;

@@ -58,7 +58,8 @@ Result<std::shared_ptr<verbs::XrcDomain>> xrc_domain_of(engine::Engine& engine, 
   auto& entry = opened[{&engine, status.st_dev, status.st_ino}];
   auto domain = entry.lock();
   if (domain != nullptr && (flags & O_EXCL) != 0) return fail(EINVAL, "the domain exists already");
-  if (domain == nullptr && (flags & O_CREAT) == 0) return fail(EAGAIN, "this process has no such domain, and none is shared with others");
+  if (domain == nullptr && (flags & O_CREAT) == 0)
+    return fail(EAGAIN, "this process has no such domain, and none is shared with others");
   if (domain == nullptr) entry = domain = std::make_shared<verbs::XrcDomain>();
   return domain;
 }

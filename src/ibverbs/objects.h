@@ -234,12 +234,13 @@ Result<> post_each(Request*& request, Post post) {
 template <class Request, class Call>
 int with_bad_request(const char* name, Request*& requests, Request** bad, Call call) {
   const int error = with_error_number(name, call);
-  if (error != 0 && bad != nullptr) [[unlikely]] *bad = requests;
+  if (error != 0 && bad != nullptr) [[unlikely]]
+    *bad = requests;
   return error;
 }
 
 inline Result<> post_sends(const engine::Device::Locked& endpoint, ibv_send_wr*& requests) {
- Result<> posted = post_each(requests, [&](auto& each) { return endpoint->post_send(each); });
+  Result<> posted = post_each(requests, [&](auto& each) { return endpoint->post_send(each); });
   endpoint->advance();
   return posted;
 }

@@ -114,9 +114,12 @@ ibv_qp* open_qp(ibv_context* context, ibv_qp_open_attr* wanted) {
     }
     XrcDomain* xrc = TRY(checked(wanted->xrcd));
     const node::Node& node = TRY(engine_of(context))->node();
-    if (const node::Member holder = node.owner_of(Qpn{wanted->qp_num}); holder && holder != node.self()) {
-      return fail_setup(EOPNOTSUPP, "QP {:#x} is another process's, and XRC domains do not span processes; "
-                        "turn the program's use of XRC off", wanted->qp_num);
+    if (const node::Member holder = node.owner_of(Qpn{wanted->qp_num});
+        holder && holder != node.self()) {
+      return fail_setup(EOPNOTSUPP,
+                        "QP {:#x} is another process's, and XRC domains do not span processes; "
+                        "turn the program's use of XRC off",
+                        wanted->qp_num);
     }
     std::unique_lock lock{openable().mutex};
     std::shared_ptr<QpOwner> owner = openable().qps[Qpn{wanted->qp_num}].lock();

@@ -135,7 +135,9 @@ Result<std::unique_ptr<Interfaces::Table>> Interfaces::read_table() {
       return std::pair{!address.gid.is_loopback(), preference(address)};
     });
     VERBENA_TRACE(trace::Topic::network,
- "only {} of this host's {} addresses fit in the GID table; name those to use with --network", gid_table_size, addresses.size());
+                  "only {} of this host's {} addresses fit in the GID table; name those to use "
+                  "with --network",
+                  gid_table_size, addresses.size());
     addresses.resize(gid_table_size);
   }
   order_by(addresses, preference);

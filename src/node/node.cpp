@@ -16,7 +16,7 @@ struct Node::State {
 
   static Result<std::unique_ptr<State>> join(std::string_view name) {
     TRY(check_users_are_distinct());
- Names names{name};
+    Names names{name};
     Door door = TRY(Door::approach(names.door()));
     Seat seat = TRY(meet(names, door));
     return std::make_unique<State>(std::move(names), std::move(door), std::move(seat));

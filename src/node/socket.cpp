@@ -96,8 +96,11 @@ Result<> check_users_are_distinct() {
   // The kernel withholds the owner of a network namespace that was made outside our user namespace.
   const Fd network{open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC)};
   if (Fd{ioctl(network.get(), NS_GET_USERNS)} || errno != EPERM) return {};
-  return fail_setup(EPERM, "in this user namespace all outside users look like user {}, which this process is; "
-                    "run it as another user, or in a network namespace of its own", unmapped);
+  return fail_setup(
+      EPERM,
+      "in this user namespace all outside users look like user {}, which this process is; "
+      "run it as another user, or in a network namespace of its own",
+      unmapped);
 }
 
 pid_t peer_process(int socket) { return peer_credentials(socket).pid; }

@@ -127,7 +127,8 @@ Result<std::vector<std::shared_ptr<Device>>> Devices::open_all() {
       devices.push_back(std::move(*device));
     } else if (is_shortage(device.error().code)) {
       return Failure{device.error()};
-    } else { VERBENA_TRACE(trace::Topic::call, "leaving out a device: {}", device.error().why);
+    } else {
+      VERBENA_TRACE(trace::Topic::call, "leaving out a device: {}", device.error().why);
     }
   }
   return devices;

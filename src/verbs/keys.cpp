@@ -39,7 +39,8 @@ KeyTable::KeyTable(Random random, Probe probe)
       scramble_(random.next() | 1),
       unscramble_(inverse_of(scramble_)),
       offset_(random.next()),
-      random_(random), next_free_(make_zeroed<std::uint32_t>(limits::regions)) {}
+      random_(random),
+      next_free_(make_zeroed<std::uint32_t>(limits::regions)) {}
 
 Result<> KeyTable::add(Region& region) {
   // Slots rest for this many registrations, so that a key in flight finds its slot empty.
@@ -49,8 +50,8 @@ Result<> KeyTable::add(Region& region) {
   if (slot < limits::regions && free_count_ < resting_slots) {
     ++slots_used_;
   } else if (free_count_ != 0) {
- slot = std::exchange(first_free_, next_free_[first_free_]);
- --free_count_;
+    slot = std::exchange(first_free_, next_free_[first_free_]);
+    --free_count_;
   } else {
     return fail(ENOMEM,
                 "the limit of {} memory regions is reached; deregister those that are not in use",
@@ -67,8 +68,8 @@ Result<> KeyTable::add(Region& region) {
 void KeyTable::release(const Region& region) {
   const std::lock_guard lock{mutex_};
   const std::uint32_t slot = slot_of(region.key);
- (free_count_++ == 0 ? first_free_ : next_free_[last_free_]) = slot;
- last_free_ = slot;
+  (free_count_++ == 0 ? first_free_ : next_free_[last_free_]) = slot;
+  last_free_ = slot;
 }
 
 const Region* KeyTable::find_unusual(const Region& found, const Domain& domain,

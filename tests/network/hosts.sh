@@ -36,6 +36,28 @@ test_without_the_option_no_port_opens() {
   expect client 'REJECTED, status 8'
 }
 
+test_naming_an_address_exposes_no_other() {
+  two_hosts
+  within a ip address add 192.0.2.11/24 dev eth0
+  listen server a --network 192.0.2.11 -- exchange --listen :: 7000 1
+  run client 1 net b exchange --connect 192.0.2.1 7000
+  expect client UNREACHABLE
+  run client 0 net b exchange --connect 192.0.2.11 7000
+  finish server
+}
+
+test_the_systems_rdma_libraries_are_not_needed() {
+  two_hosts
+  # `within` gives each command a mount namespace of its own.
+  # shellcheck disable=SC2016
+  local without=(within a sh -c 'for library in /usr/lib/*/libibverbs.so.1 /usr/lib/*/librdmacm.so.1; do
+    mount --bind /dev/null "$library"; done; exec "$@"' -)
+  run plain 127 "${without[@]}" rping
+  listen server b --network eth0 -- rping -s -V
+  run client 0 "${without[@]}" verbena run --network eth0 -- rping -c -V -C 3 -a 192.0.2.2
+  finish server
+}
+
 test_bad_options_are_refused() {
   two_hosts
   run bad 125 on a --network eth9 -- true

@@ -306,7 +306,8 @@ TEST(Fork, AStartedProgramInheritsNoChannelAndConnectsToItsParent) {
   const Peers::Connection connection = peers.connect();
   const std::string script = "test ! -e /proc/self/fd/" + std::to_string(peers.clients->fd) +
                              " && rdma_client -s " + inet_ntoa(local_address().sin_addr) + " -p " +
-                             std::to_string(ntohs(rdma_get_src_port(peers.listener))) + " >/dev/null";
+                             std::to_string(ntohs(rdma_get_src_port(peers.listener))) +
+                             " >/dev/null";
   for (const auto run : {run_by_system, run_by_posix_spawn}) {
     auto status = std::async(std::launch::async, run, script.c_str());
     EXPECT_TRUE(Peers::carries_a_message(connection));

@@ -56,7 +56,8 @@ TEST(Newer, ARegionMayHaveAnotherAddressForItsPeers) {
 TEST(Newer, ABuffersRegionMustLieInsideItAndShareItsDomain) {
   const char* version = "IBVERBS_1.17";
   const auto allocate = call_of<char*(ibv_pd*, std::size_t, void**)>(version, "ibv_alloc_buf");
-  const auto make = call_of<ibv_mr*(ibv_pd*, void*, void*, std::size_t, int)>(version, "ibv_reg_buf_mr");
+  const auto make =
+      call_of<ibv_mr*(ibv_pd*, void*, void*, std::size_t, int)>(version, "ibv_reg_buf_mr");
   const Side side, other;
   void* buffer = nullptr;
   char* memory = allocate(side.pd, 8192, &buffer);
@@ -72,7 +73,8 @@ TEST(Newer, ABuffersRegionMustLieInsideItAndShareItsDomain) {
 }
 
 TEST(Newer, ThePortsSpeedIsThatOfItsLanes) {
-  const auto query = call_of<int(ibv_context*, std::uint32_t, std::uint64_t*)>("IBVERBS_1.16", "ibv_query_port_speed");
+  const auto query = call_of<int(ibv_context*, std::uint32_t, std::uint64_t*)>(
+      "IBVERBS_1.16", "ibv_query_port_speed");
   const Side side;
   std::uint64_t speed = 0;
   EXPECT_EQ(query(side.context, 1, &speed), 0);
@@ -91,7 +93,8 @@ void expect_stock_conversion(const char* name) {
   std::array<std::array<std::uint8_t, sizeof(To)>, 2> results{};
   From from{};
   fill({reinterpret_cast<std::uint8_t*>(&from), sizeof from}, 11);
-  for (auto result = results.begin(); void* library : {static_cast<void*>(RTLD_DEFAULT), stock_library()}) {
+  for (auto result = results.begin();
+       void* library : {static_cast<void*>(RTLD_DEFAULT), stock_library()}) {
     To to;
     std::memset(&to, 0, sizeof to);
     call_of<void(To*, From*)>("IBVERBS_1.0", name, library)(&to, &from);
@@ -117,12 +120,16 @@ TEST(Xrc, AnotherProcesssQpIsRefusedAsUnsupported) {
     return ibv_open_xrcd(side.context, &init);
   };
   const auto open_qp = [](ibv_xrcd* domain, std::uint32_t number) {
-    ibv_qp_open_attr wanted{.comp_mask = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE,
-                            .qp_num = number, .xrcd = domain, .qp_type = IBV_QPT_XRC_RECV};
+    ibv_qp_open_attr wanted{
+        .comp_mask = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE,
+        .qp_num = number,
+        .xrcd = domain,
+        .qp_type = IBV_QPT_XRC_RECV};
     return ibv_open_qp(domain->context, &wanted);
   };
   const Side side;
-  ibv_qp_init_attr_ex init{.qp_type = IBV_QPT_XRC_RECV, .comp_mask = IBV_QP_INIT_ATTR_XRCD, .xrcd = open_domain(side)};
+  ibv_qp_init_attr_ex init{
+      .qp_type = IBV_QPT_XRC_RECV, .comp_mask = IBV_QP_INIT_ATTR_XRCD, .xrcd = open_domain(side)};
   const std::uint32_t number = ibv_create_qp_ex(side.context, &init)->qp_num;
   EXPECT_NE(open_qp(init.xrcd, number), nullptr);
   Child child{[&](Line&) {

@@ -108,6 +108,28 @@ void expect_no_write_after(const TakeBack& take_back, int round) {
   ASSERT_EQ(std::ranges::count(side.buffer, 0xaa), 0) << "round " << round;
 }
 
+TEST(Direct, ReregisteringTakesBackWhatWasGranted) {
+  Child target{[](Line& line) {
+    Side side;
+    line.connect(side);
+    line.meet();
+    EXPECT_EQ(ibv_rereg_mr(side.mr, IBV_REREG_MR_CHANGE_ACCESS, nullptr, nullptr, 0, IBV_ACCESS_REMOTE_READ), 0);
+    fill(side.buffer, 1);
+    line.say(side.card());
+    line.meet();
+    EXPECT_TRUE(is_filled(side.buffer, 1));
+  }};
+  Side side;
+  target.connect(side);
+  for (int i = 0; i < 3; ++i) ASSERT_EQ(side.run(IBV_WR_RDMA_WRITE, 0, 8), IBV_WC_SUCCESS);
+  target.meet();
+  side.peer = target.hear<Card>();
+  EXPECT_EQ(side.run(IBV_WR_RDMA_READ, 0, 8), IBV_WC_SUCCESS);
+  EXPECT_EQ(side.run(IBV_WR_RDMA_WRITE, 8, 8), IBV_WC_REM_ACCESS_ERR);
+  target.meet();
+  EXPECT_TRUE(target.finish());
+}
+
 TEST(Direct, NothingLandsAfterTheMemoryIsTakenBack) {
   const std::array<TakeBack, 4> ways{[](Side& side) { ibv_dereg_mr(side.mr); },
                                      [](Side& side) { ibv_destroy_qp(side.qp); },

@@ -67,6 +67,19 @@ TEST_F(SharedTable, OnlyItsOwnerMayWriteItWhateverWasThereBefore) {
   EXPECT_EQ(fs::file_size(decoy), 4);
 }
 
+TEST_F(SharedTable, AnotherUserCanReadItAndNothingMore) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root can act as two users";
+  chmod(scratch.path.c_str(), 0755);
+  const auto writer = create(256);
+  const std::string table = files.table();
+  const auto as_another_user = [&] {
+    const bool kept_out = setresuid(60002, 60002, 60002) == 0 && TableReader::open(table) &&
+                          !std::fstream{table} && unlink(table.c_str()) != 0;
+    _exit(kept_out ? 0 : 1);
+  };
+  EXPECT_EXIT(as_another_user(), testing::ExitedWithCode(0), "");
+}
+
 TEST_F(SharedTable, OneOfAnotherVersionIsRefused) {
   const auto writer = create(256);
   // The format's number is the low byte of the first word.
