@@ -17,7 +17,10 @@ class Requester {
   void transmit(Circuit& circuit);
   void on_response(Circuit& circuit, const Packet& packet);
   /// A lossless path has dropped packets after all, so silence may now be for good.
-  void on_bounce() { troubled_ = true; }
+  void on_bounce() {
+    troubled_ = true;
+    maybe_bounced_ = distance(unacknowledged_, unsent_psn_);
+  }
   void on_timer(Circuit& circuit, Time now);
   bool is_out_of_retries(Time now) const { return now >= give_up_at_; }
   /// The new path gets all the retries again, and whatever the old one may have lost.
@@ -58,6 +61,9 @@ class Requester {
   Psn unacknowledged_, send_psn_, unsent_psn_;
   /// Of the latest response that showed a loss.
   Psn last_sign_;
+  /// How many unacknowledged packets were sent before the latest bounce. The ACK of an earlier one
+  /// may have waited for room, and so arrive after the bounce.
+  std::uint32_t maybe_bounced_ = 0;
   /// Where each read or atomic request in flight ends. Allocated by the first.
   boost::circular_buffer<Psn> fetch_ends_;
 

@@ -95,7 +95,9 @@ void Requester::acknowledge(Circuit& circuit, std::uint32_t packets) {
   }
   if (overtakes) rewind(circuit);
 
-  troubled_ = recovering_ = waiting_for_receiver_ = false;
+  maybe_bounced_ -= std::min(maybe_bounced_, packets);
+  troubled_ = maybe_bounced_ != 0;
+  recovering_ = waiting_for_receiver_ = false;
   not_ready_retries_ = not_ready_probes_ = 0;
   deadline_ = give_up_at_ = never;
   not_ready_until_ = {};

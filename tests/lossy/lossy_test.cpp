@@ -197,6 +197,18 @@ TEST(Rc, AProbeIsAnsweredAndDisturbsNothing) {
   EXPECT_EQ(ours.next_sent().value().status, IBV_WC_SUCCESS);
 }
 
+TEST(Rc, ABounceCountsThoughAnEarlierPacketsAckArrivesAfterIt) {
+  Network network{1, {.lossless = true}};
+  auto [ours, theirs] = network.connect();
+  ours.post(IBV_WR_RDMA_WRITE, 0, 8, theirs);
+  network.filter = [](const wire::Headers& headers) { return headers.has(wire::trait::response); };
+  ours.post(IBV_WR_RDMA_WRITE, 8, 8, theirs);
+  ours.endpoint.on_bounce(0, theirs.endpoint.number());
+  network.run_for(10s);
+  EXPECT_EQ(ours.next_sent().value().status, IBV_WC_SUCCESS);
+  EXPECT_EQ(ours.next_sent().value().status, IBV_WC_RETRY_EXC_ERR);
+}
+
 TEST(Uc, AMessageArrivesWholeOrNotAtAll) {
   Network network{1, {.loss = 0.05, .reorder = 0.05}};
   auto [ours, theirs] = network.connect({.type = IBV_QPT_UC, .first_psn = 0xff'ff00});

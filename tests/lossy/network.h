@@ -17,6 +17,8 @@ struct Conditions {
   /// Each direction is one queue, which drops what it has no room for.
   Duration per_packet = 1us;
   int queue_length = 4096;
+  /// The QPs take it for shared memory, where silence needs no timer.
+  bool lossless = false;
 };
 
 struct Terms {
@@ -77,7 +79,7 @@ class Side final : verbs::CompletionQueue::Listener {
 class Network final : transport::Host, transport::Path {
  public:
   explicit Network(std::uint64_t seed, const Conditions& initial = {})
-      : Path({}), conditions(initial), random(seed) {}
+      : Path({.lossless = initial.lossless}), conditions(initial), random(seed) {}
 
   /// Requesters have even QP numbers, and responders odd ones.
   std::pair<Side&, Side&> connect(const Terms& terms = {}) {
