@@ -3,8 +3,8 @@
 //   acm_load table HOSTS           µs for a look-up in the shared table
 //   acm_load single HOSTS          µs for a cached look-up on the socket
 //   acm_load warm CLIENTS HOSTS    cached look-ups a second, each client with one at a time
-//   acm_load echo CLIENTS HOSTS    the same from a server that does no work: the machine's limit
 //   acm_load cold CLIENTS HOSTS    µs for the first look-ups of all the hosts
+//   acm_load echo                  stands in for a daemon that does no work: the machine's limit
 
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <thread>
 
 #include "base/clock.h"
 #include "paths/client.h"
@@ -99,40 +98,38 @@ Result<double> table_microseconds(unsigned hosts) {
   return seconds_since(start) * 1e6 / total;
 }
 
-/// Listens where the daemon would.
-Result<std::jthread> start_echo_server() {
+/// Listens where the daemon would, until it is killed.
+Result<double> echo() {
   sockaddr_un name{AF_UNIX};
   paths::Files::from_environment().socket_link().copy(name.sun_path, sizeof name.sun_path - 1);
-  Fd listener = TRY(Fd::from(socket(AF_UNIX, SOCK_STREAM, 0), "socket"));
+  const Fd listener = TRY(Fd::from(socket(AF_UNIX, SOCK_STREAM, 0), "socket"));
   if (bind(listener.get(), reinterpret_cast<sockaddr*>(&name), sizeof name) != 0 ||
       listen(listener.get(), 4096) != 0) {
     return fail_errno(name.sun_path);
   }
-  return std::jthread{[name, listener = std::move(listener)](const std::stop_token& stop) {
-    const Fd epoll{epoll_create1(0)};
-    const auto watch = [&](int fd) {
-      epoll_event event{EPOLLIN, {.fd = fd}};
-      epoll_ctl(epoll.get(), EPOLL_CTL_ADD, fd, &event);
-    };
-    watch(listener.get());
-    std::array<epoll_event, 256> events{};
-    wire::AcmMessage message;
-    while (!stop.stop_requested()) {
-      const int ready = epoll_wait(epoll.get(), events.data(), events.size(), 100);
-      for (const epoll_event& event : std::span{events}.first(std::max(ready, 0))) {
-        if (event.data.fd == listener.get()) {
-          watch(accept(listener.get(), nullptr, nullptr));
-        } else if (recv(event.data.fd, &message, message_size, 0) == message_size) {
-          message.slots[0].bytes =
-              wire::encode(wire::PathRecord{.dlid = static_cast<Lid>(message.header.tid)});
-          send(event.data.fd, &message, message_size, MSG_NOSIGNAL);
-        } else {
-          close(event.data.fd);
-        }
+  const Fd epoll = TRY(Fd::from(epoll_create1(0), "epoll_create1"));
+  const auto watch = [&](int fd) {
+    epoll_event event{EPOLLIN, {.fd = fd}};
+    epoll_ctl(epoll.get(), EPOLL_CTL_ADD, fd, &event);
+  };
+  watch(listener.get());
+  std::array<epoll_event, 256> events{};
+  wire::AcmMessage message;
+  while (true) {
+    const int ready = epoll_wait(epoll.get(), events.data(), events.size(), -1);
+    if (ready < 0) return fail_errno("epoll_wait");
+    for (const epoll_event& event : std::span{events}.first(ready)) {
+      if (event.data.fd == listener.get()) {
+        watch(accept(listener.get(), nullptr, nullptr));
+      } else if (recv(event.data.fd, &message, message_size, 0) == message_size) {
+        message.slots[0].bytes =
+            wire::encode(wire::PathRecord{.dlid = static_cast<Lid>(message.header.tid)});
+        send(event.data.fd, &message, message_size, MSG_NOSIGNAL);
+      } else {
+        close(event.data.fd);
       }
     }
-    unlink(name.sun_path);
-  }};
+  }
 }
 
 Result<double> look_ups_a_second(unsigned clients, unsigned hosts, unsigned total) {
@@ -144,10 +141,8 @@ Result<double> measure(std::string_view what, unsigned first, unsigned second) {
   if (what == "table" && first != 0) return table_microseconds(first);
   if (what == "single" && first != 0) return 1e6 / TRY(look_ups_a_second(1, first, 30'000));
   if (what == "cold" && second != 0) return TRY(drive(first, second, second)) * 1e6;
-  if ((what == "warm" || what == "echo") && second != 0) {
-    const std::jthread server = what == "echo" ? TRY(start_echo_server()) : std::jthread{};
-    return look_ups_a_second(first, second, 300'000);
-  }
+  if (what == "warm" && second != 0) return look_ups_a_second(first, second, 300'000);
+  if (what == "echo") return echo();
   return fail(EINVAL, "there is no measure '{}' with those numbers", what);
 }
 

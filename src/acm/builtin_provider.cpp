@@ -113,6 +113,9 @@ class BuiltinProvider final : public Provider {
     database_.set_qos(port_.sa_has_qos());
     if (services_.options().route_preload != Options::RoutePreload::sa) return;
     prefetched_ = 0;
+    sa::FindPort find_port;
+    if (Simulator* simulator = port_.simulator())
+      find_port = std::bind_front(&Simulator::find_port, simulator);
     for (const Endpoint& endpoint : port_.endpoints()) {
       const auto done = [this, start = now](const Result<std::size_t>& stored, Time end) {
         if (!stored)
@@ -123,7 +126,7 @@ class BuiltinProvider final : public Provider {
             prefetch_time_ / 1ms);
       };
       sa::prefetch(port_.sa(), database_, port_.gid(), endpoint.pkey, port_.attributes().info.lmc,
-                   now, done);
+                   now, done, find_port);
     }
   }
 

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <ifaddrs.h>
+
 #include <vector>
 
 #include "wire/ids.h"
-
-struct ifaddrs;
 
 namespace verbena::acm {
 

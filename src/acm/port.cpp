@@ -133,6 +133,7 @@ void Port::activate(Time now) {
 void Port::deactivate(Time now) {
   if (!watch_) return;
   queue_.cancel_all(now);
+  if (simulator_) simulator_->cancel_finds(now);
   if (stopped_) watch_->stop(now);
   watch_.reset();
   provider_.reset();

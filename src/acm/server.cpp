@@ -30,6 +30,8 @@ struct Server::Client {
   unsigned unanswered = 0;
   /// It sends no more, but may still want its answers.
   bool finished = false;
+  /// The last read emptied the socket, so it need not be polled until something arrives.
+  bool drained = false;
 };
 
 Server::Server(EventLoop& loop, Fd listener, RequestHandler& handler)
@@ -68,6 +70,9 @@ void Server::accept_clients() {
 
 void Server::on_ready(Client& client, std::uint32_t events) {
   if (events & EPOLLIN) read_requests(client);
+  // The end of the stream came with the data, and will make no edge of its own.
+  if (events & EPOLLRDHUP) client.drained = false;
+
   if (events & (EPOLLHUP | EPOLLERR)) return drop(client);
   flush(client);
 }
@@ -77,6 +82,7 @@ void Server::read_requests(Client& client) {
   const std::size_t kept = client.partial.size();
   std::ranges::copy(client.partial, buffer.begin());
   const ssize_t received = recv(client.fd.get(), &buffer[kept], read_size, 0);
+  client.drained = received < ssize_t{read_size};
   if (received <= 0) {
     client.finished |= received == 0 || errno != EAGAIN;
     return;
@@ -135,7 +141,7 @@ void Server::flush(Client& client) {
   if (!client.unsent.empty()) {
     events = EPOLLOUT;
   } else if (!client.finished && client.unanswered < most_unanswered) {
-    events = EPOLLIN;
+    events = client.drained ? EPOLLIN | EPOLLRDHUP | EPOLLET : EPOLLIN;
   }
   client.watch.wait_for(events);
 }

@@ -4,6 +4,7 @@
 
 #include "acm/device.h"
 #include "acm/umad_port.h"
+#include "sa/prefetch.h"
 
 namespace verbena::acm {
 
@@ -20,6 +21,11 @@ class Simulator final : mad::Requester {
   /// Reads any port of the subnet, or this one for the permissive LID.
   void read_port(Lid lid, Time now, Done done);
 
+  /// Asks the port that has the LID for its GUID.
+  void find_port(Lid lid, Time now, sa::PortFound found);
+  /// Ends every `find_port` with ECANCELED.
+  void cancel_finds(Time now);
+
   /// Makes reports arrive, by posing as a subnet manager that is not active.
   bool claim_reports(const std::string& device, unsigned port);
 
@@ -28,20 +34,25 @@ class Simulator final : mad::Requester {
   void advance(Time now) { agent_.advance(now); }
 
  private:
-  struct Reading {
+  /// Gets the attribute's bytes.
+  using Handler = std::function<void(const Result<const std::uint8_t*>&, Time)>;
+  struct Query {
+    wire::SmpAttribute attribute;
+    Handler handler;
     mad::SendPtr send;
-    PortAttributes attributes;
-    Done done;
+    std::list<Query>::iterator place;
   };
 
-  void ask(Reading& reading, Lid lid, wire::SmpAttribute attribute, Time now);
-  void finish(Reading& reading, Result<PortAttributes> result, Time now);
+  void ask(Lid lid, wire::SmpAttribute attribute, mad::Patience patience, Time now,
+           Handler handler);
+  void finish(Query& query, const Result<const std::uint8_t*>& result, Time now);
+
   void on_response(mad::Send& send, const mad::Address& from, Bytes response, Time now) override;
   void on_timeout(mad::Send& send, Time now) override;
 
   Guid port_guid_;
   mad::Agent agent_;
-  std::list<Reading> readings_;
+  std::list<Query> queries_;
 };
 
 }  // namespace verbena::acm

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/container/small_vector.hpp>
 #include <boost/intrusive/list.hpp>
 #include <map>
 #include <set>
@@ -88,7 +89,7 @@ class PathDatabase {
   struct Entry : Hook {
     const PathKey* key = nullptr;
     /// Empty for a destination that is absent, or not yet known.
-    std::vector<wire::PathRecord> paths;
+    boost::container::small_vector<wire::PathRecord, 1> paths;
     std::vector<Waiter> waiters;
     Time trusted_until{};
     Origin origin{};

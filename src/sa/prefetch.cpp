@@ -12,12 +12,13 @@ class Prefetcher : public std::enable_shared_from_this<Prefetcher> {
   using Answered = const Result<Records<wire::PathRecord>>&;
 
   Prefetcher(Queue& queue, PathDatabase& database, const PathKey& all, unsigned lmc,
-             PrefetchDone done)
+             PrefetchDone done, FindPort find_port)
       : queue_(queue),
         database_(database),
         all_(all),
         lid_step_(1U << lmc),
-        done_(std::move(done)) {}
+        done_(std::move(done)),
+        find_port_(std::move(find_port)) {}
 
   void ask_for_table(Time now) {
     auto then = [this, self = shared_from_this(), asked = database_.generation()](Answered table,
@@ -62,12 +63,32 @@ class Prefetcher : public std::enable_shared_from_this<Prefetcher> {
   void continue_sweep(Time now) {
     while (!failure_ && pending_ < sweep_window && last_lid_ + lid_step_ <= top_lid_) {
       last_lid_ += lid_step_;
-      PathKey key = all_;
-      key.destination_lid = static_cast<Lid>(last_lid_);
-      ask_for(key, now);
+      visit(static_cast<Lid>(last_lid_), now);
     }
     if (pending_ != 0) return;
     done_(failure_ ? Result<std::size_t>{Failure{*failure_}} : stored_, now);
+  }
+
+  void visit(Lid lid, Time now) {
+    PathKey by_lid = all_;
+    by_lid.destination_lid = lid;
+    // A LID that nobody holds costs `find_port` a timeout, and the SA none.
+    if (!find_port_ || unfound_ >= sweep_window) return ask_for(by_lid, now);
+    ++pending_;
+    find_port_(
+        lid, now, [this, self = shared_from_this(), by_lid](const Result<Guid>& port, Time time) {
+          --pending_;
+          if (!port && port.error().code == ECANCELED) failure_ = port.error();
+          if (failure_) return continue_sweep(time);
+          if (port)
+            return ask_for(key_to(wire::make_gid(wire::prefix_of(all_.source), *port)), time);
+          ++unfound_;
+          ask_for(by_lid, time);
+        });
+  }
+
+  PathKey key_to(const Gid& destination) const {
+    return {destination, all_.source, 0, {}, all_.pkey};
   }
 
   void ask_for(const PathKey& key, Time now) {
@@ -80,7 +101,7 @@ class Prefetcher : public std::enable_shared_from_this<Prefetcher> {
         const int code = records.error().code;
         if (code == ETIMEDOUT || code == ECANCELED) failure_ = records.error();
       } else if (key.destination.is_zero() && database_.options().paths_per_destination > 1) {
-        ask_for({records->list.front().dgid, all_.source, 0, {}, all_.pkey}, time);
+        ask_for(key_to(records->list.front().dgid), time);
       } else if (asked == database_.generation()) {
         store(records->list, time);
       }
@@ -95,7 +116,8 @@ class Prefetcher : public std::enable_shared_from_this<Prefetcher> {
   PathKey all_;
   unsigned lid_step_;
   PrefetchDone done_;
-  unsigned top_lid_ = 0, last_lid_ = 0, pending_ = 0;
+  FindPort find_port_;
+  unsigned top_lid_ = 0, last_lid_ = 0, pending_ = 0, unfound_ = 0;
   std::size_t stored_ = 0;
   std::optional<Error> failure_;
 };
@@ -103,9 +125,10 @@ class Prefetcher : public std::enable_shared_from_this<Prefetcher> {
 }  // namespace
 
 void prefetch(Queue& queue, PathDatabase& database, const Gid& source, Pkey pkey, unsigned lmc,
-              Time now, PrefetchDone done) {
+              Time now, PrefetchDone done, FindPort find_port) {
   const PathKey all{.source = source, .pkey = wire::partition_of(pkey)};
-  std::make_shared<Prefetcher>(queue, database, all, lmc, std::move(done))->ask_for_table(now);
+  std::make_shared<Prefetcher>(queue, database, all, lmc, std::move(done), std::move(find_port))
+      ->ask_for_table(now);
 }
 
 }  // namespace verbena::sa

@@ -12,11 +12,21 @@ inline constexpr std::uint8_t smp_class_version = 1;
 inline constexpr std::uint16_t smp_returning = 0x8000;
 inline constexpr std::size_t smp_data_offset = 64;
 
-enum class SmpAttribute : std::uint16_t { port_info = 0x15, pkey_table = 0x16, sm_info = 0x20 };
+enum class SmpAttribute : std::uint16_t {
+  node_info = 0x11,
+  port_info = 0x15,
+  pkey_table = 0x16,
+  sm_info = 0x20
+};
 
 /// Follows the common header. With no hops, the permissive LIDs address the sender's own port.
 struct SmpRoute {
   Lid source{0xffff}, destination{0xffff};
+};
+
+struct NodeInfo {
+  /// Of the port that the packet came in by.
+  Guid port_guid{};
 };
 
 struct PortInfo {
@@ -52,6 +62,8 @@ struct SmInfo {
 template <> inline constexpr auto layout<SmpRoute> = fields(40,
     reserved(0, 0, 64), field(&SmpRoute::source, 8, 0, 16), field(&SmpRoute::destination, 10, 0, 16),
     reserved(12, 0, 224));
+template <> inline constexpr auto layout<NodeInfo> = fields(40,
+    reserved(0, 0, 160), field(&NodeInfo::port_guid, 20, 0, 64), reserved(28, 0, 96));
 template <> inline constexpr auto layout<PortInfo> = fields(64,
     reserved(0, 0, 64),                field(&PortInfo::gid_prefix, 8, 0, 64),
     field(&PortInfo::lid, 16, 0, 16),  field(&PortInfo::sm_lid, 18, 0, 16),

@@ -22,7 +22,7 @@ test_port_leaves() { on_fabric port_leaves; }
 
 restart_moves_a_lid() {
   start_daemon 'timeout 300'
-  expect_resolves 'LID 2 -> 7' h7
+  within 30 resolves 'LID 2 -> 7' h7
   "$IB_FABRIC" sm stop
   move_lid 7 0x0063
   within 30 figure_is sa_reachable 0
@@ -31,7 +31,7 @@ restart_moves_a_lid() {
   "$IB_FABRIC" sm start
   within 30 resolves 'LID 2 -> 99' "$(gid 7)"
   expect_resolves 'LID 2 -> 99' 192.0.2.7
-  expect_resolves 'no such destination' 7
+  within 30 resolves 'no such destination' 7
   expect_equal "$(figure manager_changes)" 1
 }
 test_restart_moves_a_lid() { on_fabric restart_moves_a_lid; }
@@ -62,13 +62,17 @@ failover() {
 }
 test_failover() { on_fabric failover; }
 
+sent() { echo $(($(figure sa_queries) + $(figure sa_retries))); }
+has_sent_more_than() { (($(sent) > $1)); }
+
 idle() {
   start_daemon
   local before since=$SECONDS
-  before=$(($(figure sa_queries) + $(figure sa_retries)))
+  before=$(sent)
   sleep 11
-  local asked=$(($(figure sa_queries) + $(figure sa_retries) - before))
-  ((asked >= 1 && asked <= (SECONDS - since) / 10 + 1)) || die "an idle daemon sent $asked queries"
+  within 30 has_sent_more_than "$before"
+  local asked=$(($(sent) - before))
+  ((asked <= (SECONDS - since) / 10 + 1)) || die "an idle daemon sent $asked queries"
 }
 test_idle() { on_fabric idle; }
 

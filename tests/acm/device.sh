@@ -62,6 +62,13 @@ connections() {
   run unlisted 255 as h8 rping -c -a 192.0.2.99
   expect unlisted 'does not list 192.0.2.99'
 
+  listen_as h7 rping -s -a :: -C 1
+  connect_as h8 rping -c -a 2001:db8::7 -C 1 -V
+  expect server 'request from .2001:db8::8.:[0-9]+ to .2001:db8::7.:7174'
+  listen_as h7 ib_read_bw -R -F -n 20
+  connect_as h8 ib_read_bw -R -F -n 20 192.0.2.7
+  expect client 'Link type +: IB' '^ 65536 +20 '
+
   listen_as h7 udaddy
   connect_as h8 udaddy -s 192.0.2.7
   listen_as h7 rdma_server
@@ -80,6 +87,11 @@ multicast() {
   has_members "$group" 1 || die 'the SA does not list the member'
   connect_as h8 mckey -m 239.1.2.3 -b 198.51.100.8 -C 5 -s
   expect server "joined dgid: $group mlid 0xc00" 'test complete'
+  eventually has_members "$group" 0
+
+  start killed as h7 mckey -m 239.1.2.3 -b 192.0.2.7
+  await killed has_printed killed 'joined 239.1.2.3'
+  kill -KILL "${process_of[killed]}"
   eventually has_members "$group" 0
 
   # The SA names a group that is joined by the wildcard.

@@ -54,7 +54,8 @@ write_files() {
   printf '%s\n' 'log_file stderr' 'log_level 1' 'support_ips_in_addr_cfg 1' 'addr_preload acm_hosts' \
     'addr_data_file hosts' "$@" >options
   printf '%s ibsim0 1 default\n' h2 192.0.2.1 >addresses
-  printf '%s %s\n' h7 "$(gid 7)" 192.0.2.7 "$(gid 7)" 198.51.100.8 "$(gid 8)" >hosts
+  printf '%s %s\n' h7 "$(gid 7)" 192.0.2.7 "$(gid 7)" 198.51.100.8 "$(gid 8)" \
+    2001:db8::7 "$(gid 7)" 2001:db8::8 "$(gid 8)" >hosts
 }
 
 # start_daemon [OPTION LINE...]: on h2.

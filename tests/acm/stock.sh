@@ -25,7 +25,7 @@ acme_finds() { ib_acme -S "$PWD/$1/ibacm-unix.sock" "${@:3}" >acme.log 2>&1 && h
 multicast() {
   start_daemon
   start_with_verbs stock 3 stock
-  start_with_verbs ours 4 ours 'timeout 300'
+  start_with_verbs ours 4 ours
   start_with_verbs plugin 5 ours 'provider ibacmp default'
   start_with_verbs direct 6 ours 'route_prot acm'
   expect plugin 'provider ibacmp'

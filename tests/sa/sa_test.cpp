@@ -340,6 +340,30 @@ TEST(Prefetch, NeverTakesACutTableAsComplete) {
   }
 }
 
+TEST(Prefetch, FallsBackToLidsWherePortsAreNotFoundAndEndsWhenCancelled) {
+  for (const int error : {ETIMEDOUT, ECANCELED}) {
+    FakeSa sa{200};
+    sa.cuts_tables = true;
+    Node node{sa};
+    std::deque<std::pair<unsigned, PortFound>> finds;
+    std::optional<Result<std::size_t>> stored;
+    prefetch(
+        node.queue, node.database, host(1), default_pkey, 0, node.now,
+        [&](const auto& count, Time) { stored = count; },
+        [&](Lid lid, Time, PortFound found) { finds.emplace_back(raw(lid), std::move(found)); });
+    unsigned asked = 0;
+    for (node.run(); !finds.empty(); finds.pop_front(), ++asked) {
+      const auto& [lid, found] = finds.front();
+      found(lid <= 20 ? Result<Guid>{Guid{lid}} : Result<Guid>{fail(error)}, node.now);
+      node.run();
+    }
+    EXPECT_LT(asked, 150U);
+    ASSERT_TRUE(stored);
+    EXPECT_EQ(stored->has_value(), error == ETIMEDOUT);
+    EXPECT_EQ(node.published.size(), error == ETIMEDOUT ? 200U : 20U);
+  }
+}
+
 TEST(Prefetch, GivesUpOnASilentSa) {
   FakeSa sa{200};
   Node node{sa};

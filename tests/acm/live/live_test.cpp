@@ -84,6 +84,19 @@ TEST(Protocol, PipelinedRequestsAreAllAnsweredEvenAfterAHalfClose) {
   EXPECT_EQ(answered.size(), 20000U);
 }
 
+TEST(Protocol, AHalfCloseThatArrivesWithARequestEndsTheConnection) {
+  for (int round = 0; round < 100; ++round) {
+    const Fd fd = connected();
+    const AcmMessage request = request_for(7);
+    ASSERT_EQ(dlid_in(exchange(fd, request.bytes())), 7U);
+    ASSERT_EQ(send(fd.get(), &request, request.bytes().size(), 0), 88);
+    shutdown(fd.get(), SHUT_WR);
+    AcmMessage reply;
+    ASSERT_EQ(recv(fd.get(), &reply, 88, MSG_WAITALL), 88);
+    ASSERT_EQ(recv(fd.get(), &reply, 1, 0), 0);
+  }
+}
+
 TEST(Protocol, AClientThatNeverReadsHoldsUpOnlyItself) {
   const Fd deaf = connected();
   const AcmMessage request = request_for(3);
@@ -190,7 +203,8 @@ TEST(Library, DescribesSimulatedHosts) {
   EXPECT_EQ(host.port.lid, Lid{7});
   EXPECT_EQ(host.port.sm_lid, Lid{1});
   EXPECT_EQ(host.pkeys, std::vector{default_pkey});
-  EXPECT_EQ(host.addresses, std::vector{wire::AcmAddress::parse("192.0.2.7")->ip()});
+  EXPECT_EQ(host.addresses, (std::vector{wire::AcmAddress::parse("192.0.2.7")->ip(),
+                                         wire::AcmAddress::parse("2001:db8::7")->ip()}));
   EXPECT_EQ(client().host("")->gid(), gid_of(2));
   EXPECT_EQ(client().host("h99").error().code, ENODATA);
   EXPECT_EQ(client().locate(*wire::AcmAddress::parse("192.0.2.7")), gid_of(7));
