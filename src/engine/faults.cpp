@@ -42,6 +42,8 @@ Result<> Faults::start() {
 // While the engine starts, or on the background thread.
 Result<> Faults::install(std::string_view specs, std::string_view seed) {
   auto fresh = TRY(fault::Injector::from_specs(specs, TRY(fault::parse_seed(seed)), now()));
+  // `verbena fault all none` must not slow the processes that never had a fault.
+  if (fresh.is_empty() && !alarm_) return {};
   if (!alarm_)
     alarm_ = TRY(Alarm::create(engine_.reactor(), std::bind_front(&Faults::advance, this)));
   TRY(engine_.tap().follow_faults(specs));

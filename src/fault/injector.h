@@ -41,6 +41,7 @@ class Injector {
   Due advance(Time now);
   Time deadline() const;
 
+  bool is_empty() const { return rules_.empty(); }
   bool has(Action action) const;
   /// A line for each rule: how often it has acted, on how many that matched, and its spec.
   std::string tally() const;

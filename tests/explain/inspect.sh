@@ -16,6 +16,18 @@ test_trace_gives_each_step_its_time() {
   expect_equal "$(sed -nE "s/$line/\\1/p" server.log | paste -sd,)" 'request from,accepting,established'
 }
 
+test_trace_has_words_and_advice_for_every_reject_reason() {
+  local reason reasons=({1..33} 35)
+  for reason in "${reasons[@]}" 34; do
+    run client 255 verbena run --trace --fault "reject:$reason" -- "${refused_client[@]}"
+    ((reason == 8)) || expect client ": rejected: .* \\(reason $reason, .*\\); [a-z]"
+    sed -nE 's/.*: rejected: ([^(;]*).*/\1/p' client.log >>causes.log
+  done
+  # The specification has no reason 34, so a reason without words of its own would read like it.
+  expect client 'does not define'
+  expect_equal "$(sort -u causes.log | wc -l)" $((${#reasons[@]} + 1))
+}
+
 test_trace_is_silent_unless_asked() {
   run client 255 verbena run -- "${refused_client[@]}"
   expect_no client verbena

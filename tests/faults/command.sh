@@ -47,6 +47,7 @@ test_faults_are_replaced_counted_and_ended() {
   run tally 0 verbena fault all
   expect tally "^$client drop:send:2: 1 of 4\$" "^${process_of[server]} has no faults\$"
   expect_equal "$(verbena fault all none | grep -c 'has no faults')" 2
+  expect_no server 'faults are now'
 }
 
 test_a_packet_between_two_with_the_same_faults_meets_them_once() {

@@ -48,15 +48,15 @@ kernel_has_joined() { (in_guest sh -c "ip maddress show eth0 | grep -q $1"); }
 
 test_mckey() {
   local group=239.1.2.3
-  start receiver net host stdbuf -oL mckey -m $group -b 192.0.2.2
+  start receiver net host stdbuf -oL mckey -m "$group" -b 192.0.2.2
   await receiver has_printed receiver joined
-  run sender 0 in_guest mckey -m $group -b 192.0.2.1 -s
+  run sender 0 in_guest mckey -m "$group" -b 192.0.2.1 -s
   finish receiver
   expect receiver 'data transfers complete'
 
-  start receiver in_guest mckey -m $group -b 192.0.2.1
-  await receiver kernel_has_joined $group
-  run sender 0 net host mckey -m $group -b 192.0.2.2 -s
+  start receiver in_guest mckey -m "$group" -b 192.0.2.1
+  await receiver kernel_has_joined "$group"
+  run sender 0 net host mckey -m "$group" -b 192.0.2.2 -s
   finish receiver
   expect receiver 'data transfers complete'
 }

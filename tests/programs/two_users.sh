@@ -49,11 +49,11 @@ test_every_socket_hangs_up_on_another_user() {
   local sockets
   # The watcher has a member's socket too, at which it accepts nobody.
   mapfile -t sockets < <(within a ss -Hlxp | grep -vE '/[0-9a-f]+/[0-9a-f]+ .*verbena-watcher' |
-    grep -o "@verbena/60001/$VERBENA_NODE/[^ ]*")
+    grep -o '@verbena/60001/[^ ]*')
   run calls 0 call_each other "${sockets[@]}"
   expect calls '/door hangs up' '/watcher hangs up' '/control/.* hangs up' '/[0-9a-f]+/[0-9a-f]+ hangs up'
   expect_no calls answers
-  run calls 0 call_each owner "@verbena/60001/$VERBENA_NODE/door"
+  run calls 0 call_each owner "$(printf '%s\n' "${sockets[@]}" | grep /door$)"
   expect calls answers
 }
 

@@ -1,6 +1,7 @@
 // Threads that race over one ID, are cancelled in a call, or fork.
 
 #include <fcntl.h>
+#include <gmock/gmock.h>
 #include <pthread.h>
 #include <rdma/rdma_verbs.h>
 #include <spawn.h>
@@ -12,6 +13,7 @@
 #include <fstream>
 #include <functional>
 #include <future>
+#include <random>
 #include <thread>
 
 #include "rdmacm/fixture.h"
@@ -21,6 +23,13 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int rounds = 100;
+
+bool is_asleep(pid_t thread) {
+  std::ifstream status{"/proc/self/task/" + std::to_string(thread) + "/status"};
+  std::string word;
+  while (status >> word && word != "State:") continue;
+  return status >> word && word == "S";
+}
 
 /// A thread that is cancelled when it goes out of scope.
 class Cancellable {
@@ -43,11 +52,8 @@ class Cancellable {
   }
 
   void wait_until_asleep() const {
-    for (std::string word; word != "S"; std::this_thread::sleep_for(1ms)) {
-      std::ifstream status{"/proc/self/task/" + std::to_string(tid_) + "/status"};
-      while (status >> word && word != "State:") continue;
-      status >> word;
-    }
+    do std::this_thread::sleep_for(1ms);
+    while (!is_asleep(tid_));
   }
 
  private:
@@ -67,6 +73,40 @@ Cancellable serve(rdma_event_channel* channel, std::function<void(const rdma_cm_
     }
   }};
 }
+
+/// The same by polling, because the kernel wakes nobody for the events that a migration brings.
+std::jthread poll_for_events(rdma_event_channel* channel,
+                             std::function<void(const rdma_cm_event&)> handle) {
+  return std::jthread{[channel, handle = std::move(handle)](const std::stop_token& stop) {
+    fcntl(channel->fd, F_SETFL, O_NONBLOCK);
+    for (rdma_cm_event* event = nullptr; !stop.stop_requested();
+         std::this_thread::sleep_for(50us)) {
+      if (rdma_get_cm_event(channel, &event) != 0) continue;
+      handle(*event);
+      rdma_ack_cm_event(event);
+    }
+  }};
+}
+
+/// A thread that makes one call after a delay.
+class Racer {
+ public:
+  Racer(std::chrono::microseconds delay, std::function<int()> call)
+      : error_(std::async(std::launch::async, [this, delay, call = std::move(call)] {
+          std::this_thread::sleep_for(delay);
+          tid_ = gettid();
+          return error_of(call());
+        })) {}
+
+  void wait_until_done_or_asleep() const {
+    while (error_.wait_for(200us) == std::future_status::timeout && !is_asleep(tid_)) continue;
+  }
+  int error() { return error_.get(); }
+
+ private:
+  std::atomic<pid_t> tid_ = 0;
+  std::future<int> error_;
+};
 
 void ignore_event(const rdma_cm_event&) {}
 
@@ -111,18 +151,12 @@ TEST(Threads, NoEventOutlivesTheDestroyOfItsId) {
 TEST(Threads, MigrationLosesNoEventAndRepeatsNone) {
   const Peers peers;
   std::atomic<int> resolved = 0;
-  // These poll, because the kernel wakes nobody for the events that a migration brings.
-  const auto count = [&](const std::stop_token& stop, rdma_event_channel* channel) {
-    fcntl(channel->fd, F_SETFL, O_NONBLOCK);
-    for (rdma_cm_event* event = nullptr; !stop.stop_requested();
-         std::this_thread::sleep_for(50us)) {
-      if (rdma_get_cm_event(channel, &event) != 0) continue;
-      EXPECT_EQ(event->event, RDMA_CM_EVENT_ADDR_RESOLVED);
-      ++resolved;
-      rdma_ack_cm_event(event);
-    }
+  const auto count = [&](const rdma_cm_event& event) {
+    EXPECT_EQ(event.event, RDMA_CM_EVENT_ADDR_RESOLVED);
+    ++resolved;
   };
-  const std::jthread first{count, peers.clients}, second{count, peers.servers};
+  const std::array pollers{poll_for_events(peers.clients, count),
+                           poll_for_events(peers.servers, count)};
   for (int round = 1; round <= rounds; ++round) {
     rdma_cm_id* id = start_resolving(peers.clients);
     for (bool away = true; resolved < round; away = !away) {
@@ -151,6 +185,51 @@ TEST(Threads, CrossingDisconnectsGiveEachSideOneEvent) {
         rdma_ack_cm_event(more);
       }
     }
+  }
+}
+
+TEST(Threads, DestroyMigrateDisconnectAndFetchingRaceOverOneId) {
+  std::minstd_rand random{1};
+  const auto delay = [&] { return random() % 300 * 1us; };
+  for (int round = 0; round < rounds; ++round) {
+    const Peers peers;
+    rdma_cm_id* client = peers.start_connecting();
+    rdma_cm_id* server = expect_event(peers.servers, RDMA_CM_EVENT_CONNECT_REQUEST);
+    add_qp(server);
+    ASSERT_EQ(rdma_accept(server, nullptr), 0);
+    // Until this event is acknowledged, the ID stays allocated, so every call below is legal.
+    rdma_cm_event* established = nullptr;
+    ASSERT_EQ(rdma_get_cm_event(peers.clients, &established), 0);
+    expect_event(peers.servers, RDMA_CM_EVENT_ESTABLISHED);
+
+    std::atomic<int> disconnects = 0;
+    const auto count = [&](const rdma_cm_event& event) {
+      if (event.id == client && event.event == RDMA_CM_EVENT_DISCONNECTED) ++disconnects;
+    };
+    std::array pollers{poll_for_events(peers.clients, count),
+                       poll_for_events(peers.servers, count)};
+    Racer migrate{delay(), [&] { return rdma_migrate_id(client, peers.servers); }};
+    Racer disconnect{delay(), [&] { return rdma_disconnect(client); }};
+    Racer peer{delay(), [&] { return rdma_disconnect(server); }};
+    Racer destroy{delay(), [&] {
+                    rdma_destroy_qp(client);
+                    return rdma_destroy_id(client);
+                  }};
+    EXPECT_THAT(disconnect.error(), testing::AnyOf(0, ENOENT));
+    // iWARP refuses once the other end has closed.
+    EXPECT_THAT(peer.error(), testing::AnyOf(0, EINVAL));
+    std::uint8_t tos = 0;
+    while (error_of(rdma_set_option(client, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &tos, 1)) != ENOENT)
+      std::this_thread::sleep_for(100us);
+    pollers = {};
+    destroy.wait_until_done_or_asleep();
+    migrate.wait_until_done_or_asleep();
+
+    rdma_ack_cm_event(established);
+    EXPECT_THAT(migrate.error(), testing::AnyOf(0, ENOENT));
+    EXPECT_EQ(destroy.error(), 0);
+    EXPECT_LE(disconnects, 1);
+    rdma_destroy_ep(server);
   }
 }
 

@@ -113,7 +113,9 @@ TEST(Direct, ReregisteringTakesBackWhatWasGranted) {
     Side side;
     line.connect(side);
     line.meet();
-    EXPECT_EQ(ibv_rereg_mr(side.mr, IBV_REREG_MR_CHANGE_ACCESS, nullptr, nullptr, 0, IBV_ACCESS_REMOTE_READ), 0);
+    EXPECT_EQ(ibv_rereg_mr(side.mr, IBV_REREG_MR_CHANGE_ACCESS, nullptr, nullptr, 0,
+                           IBV_ACCESS_REMOTE_READ),
+              0);
     fill(side.buffer, 1);
     line.say(side.card());
     line.meet();
