@@ -66,7 +66,8 @@ Result<double> drive(unsigned client_count, unsigned hosts, unsigned total) {
   }
   unsigned asked = 0;
   const auto ask_next = [&](const Fd& fd) {
-    return asked == total || ask(fd, first_host + asked++ % hosts);
+    if (asked == total) return true;
+    return ask(fd, first_host + asked++ % hosts);
   };
   const Time start = now();
   for (const Fd& fd : clients) ask_next(fd);

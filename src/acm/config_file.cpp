@@ -1,8 +1,7 @@
 #include "acm/config_file.h"
 
-#include <strings.h>
-
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <cstdio>
 #include <memory>
@@ -68,7 +67,8 @@ Result<void> read_lines(const std::string& file, const Complain& complain,
 }
 
 bool same_word(std::string_view a, std::string_view b) {
-  return a.size() == b.size() && strncasecmp(a.data(), b.data(), a.size()) == 0;
+  return std::ranges::equal(
+      a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
 }
 
 Result<std::uint64_t> parse_number(std::string_view word, std::uint64_t least, std::uint64_t most,

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <linux/netlink.h>
+
 #include <unordered_map>
 
 #include "acm/server.h"
-
-struct nlmsghdr;
 
 namespace verbena::acm {
 

@@ -101,7 +101,7 @@ void Port::reregister(Time now) {
 }
 
 void Port::activate(Time now) {
-  for (std::uint16_t index = 0; index < attributes_.pkeys.size(); ++index) {
+  for (std::uint16_t index = 0; std::cmp_less(index, attributes_.pkeys.size()); ++index) {
     const Pkey pkey = attributes_.pkeys[index];
     const auto is_known = [&](const Endpoint& other) {
       return wire::partition_of(other.pkey) == wire::partition_of(pkey);

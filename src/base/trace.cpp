@@ -37,7 +37,7 @@ bool print(int descriptor, std::string_view line) {
 bool append_to_file(const std::string& line) {
   const auto path = setting(Setting::trace_file);
   if (!path) return false;
-  const Fd file{static_cast<int>(syscall(SYS_openat, AT_FDCWD, path->data(),
+  const Fd file{static_cast<int>(syscall(SYS_openat, AT_FDCWD, std::string{*path}.c_str(),
                                          O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666))};
   return file && print(file.get(), line);
 }

@@ -70,22 +70,23 @@ Command fault_command() {
       .name = "fault",
       .summary = "Make a running program's RDMA fail on purpose",
       .description =
-          {"Replaces the faults of a process that runs under verbena, at once. Then, or without a "
-           "SPEC, it shows how often each fault has acted, of how many chances. `verbena run "
-           "--fault` takes the same specs.",
-           "drop:PACKETS, duplicate:PACKETS, reorder:PACKETS and delay:PACKETS:TIME act on what "
-           "the process sends and receives, or with :in or :out on one of the two. PACKETS is REQ, "
-           "MRA, REJ, REP, RTU, DREQ, DREP, SIDR_REQ, SIDR_REP, LAP or APR, or cm for all of "
-           "these; send, write, read, atomic or ack, or data for all of these; or all.",
-           "reject:REASON refuses connection requests. REASON is a number, consumer, no-listener, "
-           "no-qp, no-resources, stale or timeout.",
-           "fail:FUNCTION[:ERRNO] makes a call of libibverbs or librdmacm fail. fail:wr[:STATUS] "
-           "completes a send work request with an error.",
-           "break:TIME ends each connection when it is that old, and break ends all that exist. "
-           "port-down loses every packet. remove-device is final. none ends all faults.",
-           "A fault acts every time, unless it is followed by :first, :N for the Nth time, :N-M, "
-           ":N-, :every=N or a chance such as :1%. With :after=TIME it starts later, and with "
-           ":for=TIME it ends."},
+          // NOLINTNEXTLINE(bugprone-suspicious-missing-comma)
+      {"Replaces the faults of a process that runs under verbena, at once. Then, or without a "
+       "SPEC, it shows how often each fault has acted, of how many chances. `verbena run "
+       "--fault` takes the same specs.",
+       "drop:PACKETS, duplicate:PACKETS, reorder:PACKETS and delay:PACKETS:TIME act on what "
+       "the process sends and receives, or with :in or :out on one of the two. PACKETS is REQ, "
+       "MRA, REJ, REP, RTU, DREQ, DREP, SIDR_REQ, SIDR_REP, LAP or APR, or cm for all of "
+       "these; send, write, read, atomic or ack, or data for all of these; or all.",
+       "reject:REASON refuses connection requests. REASON is a number, consumer, no-listener, "
+       "no-qp, no-resources, stale or timeout.",
+       "fail:FUNCTION[:ERRNO] makes a call of libibverbs or librdmacm fail. fail:wr[:STATUS] "
+       "completes a send work request with an error.",
+       "break:TIME ends each connection when it is that old, and break ends all that exist. "
+       "port-down loses every packet. remove-device is final. none ends all faults.",
+       "A fault acts every time, unless it is followed by :first, :N for the Nth time, :N-M, "
+       ":N-, :every=N or a chance such as :1%. With :after=TIME it starts later, and with "
+       ":for=TIME it ends."},
       .options = {{.name = "node", .value = "NAME", .help = "The node that the process is on."},
                   seed_option()},
       .operands = {{.name = "PROCESS", .help = "A process ID, or all for every one on the node."},

@@ -17,8 +17,9 @@ Result<std::vector<CensusEntry>> entries_in(const std::string& answer) {
   if (answer.size() % sizeof(CensusEntry) != 0) return fail(EPROTO, "its answer cannot be read");
   std::vector<CensusEntry> entries(answer.size() / sizeof(CensusEntry));
   std::ranges::copy(answer, reinterpret_cast<char*>(entries.data()));
-  std::ranges::stable_partition(
-      entries, [](const CensusEntry& each) { return each.stage == CensusEntry::Stage::listening; });
+  std::stable_partition(entries.begin(), entries.end(), [](const CensusEntry& each) {
+    return each.stage == CensusEntry::Stage::listening;
+  });
   return entries;
 }
 

@@ -78,8 +78,7 @@ class Resolver {
 
   Result<sa::Answer> by_address(const std::string& word) {
     const AcmAddress source = source_ ? TRY(address_from(*source_)) : AcmAddress{};
-    const sa::Answer answer =
-        TRY(client_.resolve(source, TRY(address_from(word)), paths::full_patience));
+    sa::Answer answer = TRY(client_.resolve(source, TRY(address_from(word)), paths::full_patience));
     if (wishes_ == sa::PathKey{}) return answer;
     // Only a request by GID can name a partition or a service.
     sa::PathKey key = wishes_;

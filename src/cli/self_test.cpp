@@ -56,7 +56,7 @@ Result<std::string> run_self_test(const Variables& environment,
   const std::string_view said{
       buffer.data(), static_cast<std::size_t>(
                          std::max<ssize_t>(read(output.get(), buffer.data(), buffer.size()), 0))};
-  const std::string line{said.substr(0, said.find('\n'))};
+  std::string line{said.substr(0, said.find('\n'))};
   if (status == 0) return line;
   if (!line.empty()) return fail(EIO, "{}", line);
   if (!WIFSIGNALED(status)) return fail(EIO, "it ended with status {}", WEXITSTATUS(status));

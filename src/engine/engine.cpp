@@ -5,13 +5,14 @@
 #include <cstdlib>
 
 #include "base/settings.h"
+#include "base/threads.h"
 #include "engine/census.h"
 #include "engine/connection_manager.h"
 #include "engine/control.h"
 #include "engine/faults.h"
 #include "engine/keepalive.h"
+#include "engine/last_thread.h"
 #include "engine/tap.h"
-#include "engine/threads.h"
 #include "engine/udp_link.h"
 #include "node/census.h"
 
@@ -20,6 +21,12 @@ namespace {
 
 Mutex starting;
 std::atomic<Engine*> running{nullptr};
+
+// Not with atexit: the program's own handlers and destructors may still use its connections.
+[[gnu::destructor]] void leave_network() {
+  Engine* engine = running.load();
+  if (engine != nullptr && engine->udp_link() != nullptr) engine->udp_link()->leave_network();
+}
 
 }  // namespace
 
@@ -39,6 +46,7 @@ Result<Engine*> Engine::get() {
       return fail_setup(started.error().code, "{}", started.error().why);
     }
     running = engine.release();
+    end_with_the_programs_threads();
   }
   return running.load();
 }

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "engine/threads.h"
+#include "base/threads.h"
 
 namespace verbena::engine {
 

@@ -5,7 +5,7 @@
 #include <fstream>
 
 #include "base/settings.h"
-#include "engine/threads.h"
+#include "base/threads.h"
 #include "paths/client.h"
 
 namespace verbena::engine {

@@ -1,10 +1,10 @@
 #include "engine/infiniband_resolver.h"
 
+#include "base/threads.h"
 #include "base/trace.h"
 #include "engine/connection_manager.h"
 #include "engine/engine.h"
 #include "engine/nameplate.h"
-#include "engine/threads.h"
 
 namespace verbena::engine {
 namespace {

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "engine/device.h"
 #include "engine/peer.h"
+#include "engine/unpack.h"
 #include "node/socket.h"
 
 namespace verbena::engine {
@@ -66,7 +67,7 @@ bool Lane::send(const verbs::Route& route, Qpn source, const wire::Headers& head
   const node::Trial trial = copier_.copy(payload, space.payload);
   std::uint8_t* end = wire::encode_headers(headers, space.head);
   if (datagram) std::memcpy(end, &route, sizeof route);
-  outlet_.writer.commit(raw(source), trial);
+  outlet_.writer.commit(tag_of(source, route), trial);
   outlet_.written.store(outlet_.writer.written(), relaxed);
   return true;
 }

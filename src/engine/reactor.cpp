@@ -10,8 +10,8 @@
 #include <thread>
 
 #include "base/clock.h"
+#include "base/threads.h"
 #include "base/trace.h"
-#include "engine/threads.h"
 
 namespace verbena::engine {
 namespace {
@@ -39,7 +39,7 @@ Result<std::unique_ptr<Reactor>> Reactor::create() {
 Result<> Reactor::start() {
   // Our C++ library is a private copy, so the program's own handler stays.
   std::set_new_handler(wait_for_memory);
-  return start_thread("verbena", [this] { run(); });
+  return start_thread("verbena/engine", [this] { run(); });
 }
 
 Result<> Reactor::watch(int fd, Handler handler) { return add(fd, EPOLLIN, std::move(handler)); }

@@ -105,6 +105,11 @@ void UdpLink::on_interfaces_changed(const net::Changes& changes) {
   }
 }
 
+// The watcher would notice our end, but in a container it may end with us.
+void UdpLink::leave_network() {
+  if (ledger_.was_used()) node::WatcherLine::take_leave(engine_.node().self());
+}
+
 Result<> UdpLink::join(const Gid& group) {
   std::vector<net::LocalAddress> addresses = engine_.interfaces().addresses();
   std::erase_if(addresses, [&](const net::LocalAddress& address) {

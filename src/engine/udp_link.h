@@ -23,6 +23,9 @@ class UdpLink final : public Pollable {
   void send_mad(const mad::Address& to, const wire::Mad& mad);
   node::Ledger& ledger() { return ledger_; }
 
+  /// As the process exits. It takes no lock, since a signal handler may be the one that exits.
+  void leave_network();
+
   Result<> join(const Gid& group);
   void leave(const Gid& group);
   /// On the background thread.

@@ -8,6 +8,11 @@
 
 namespace verbena::engine {
 
+/// What a ring's record says of its sender.
+inline std::uint32_t tag_of(Qpn source, const verbs::Route& route) {
+  return raw(source) << 8 | route.path_mtu;
+}
+
 /// False for a record that is no packet. `route` is room for a datagram's.
 [[gnu::always_inline]] inline bool unpack_record(const node::RingReader::Record& record,
                                                  transport::Packet& packet, verbs::Route& route) {
@@ -19,7 +24,8 @@ namespace verbena::engine {
     route.has_grh = bytes_of(route.has_grh)[0] != 0;
   }
   packet.route = datagram ? &route : nullptr;
-  packet.source = Qpn{record.tag};
+  packet.source = Qpn{record.tag >> 8};
+  packet.path_mtu = record.tag & 0xff;
   packet.payload = record.payload;
   return true;
 }

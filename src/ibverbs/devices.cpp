@@ -39,7 +39,7 @@ Result<ibv_context*> open_device(ibv_device* device) {
   for (const auto install :
        {install_device_calls, install_domain_calls, install_memory_calls, install_completion_calls,
         install_extended_cq_calls, install_qp_creation_calls, install_queue_pair_calls,
-        install_shared_receive_calls}) {
+        install_shared_receive_calls, install_refusals}) {
     install(*opened);
   }
   engine.device().add_port_observer(*opened);

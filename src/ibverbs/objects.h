@@ -248,7 +248,7 @@ inline Result<> post_sends(const engine::Device::Locked& endpoint, ibv_send_wr*&
 Result<CompletionQueue*> create_cq(ibv_context* context, int depth, void* user,
                                    ibv_comp_channel* channel, int vector);
 Result<> check_send_operations(ibv_qp_type type, std::uint64_t operations);
-void install_send_batch(QueuePair& qp);
+void install_send_batch(QueuePair& qp, std::uint64_t operations);
 
 /// Each file puts its part of the context's function tables in place.
 void install_device_calls(Context& context);
@@ -259,5 +259,6 @@ void install_extended_cq_calls(Context& context);
 void install_qp_creation_calls(Context& context);
 void install_queue_pair_calls(Context& context);
 void install_shared_receive_calls(Context& context);
+void install_refusals(Context& context);
 
 }  // namespace verbena::ibverbs

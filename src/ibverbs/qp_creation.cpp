@@ -99,7 +99,7 @@ ibv_qp* create_extended_qp(ibv_context* context, ibv_qp_init_attr_ex* init) {
     auto qp = TRY(create_qp(context, has(IBV_QP_INIT_ATTR_PD) ? init->pd : nullptr,
                             has(IBV_QP_INIT_ATTR_XRCD) ? init->xrcd : nullptr,
                             *reinterpret_cast<ibv_qp_init_attr*>(init)));
-    if (batches) install_send_batch(*qp);
+    if (batches) install_send_batch(*qp, init->send_ops_flags);
     return &qp.release()->qp_base;
   });
 }

@@ -15,6 +15,8 @@ struct SendBatch {
   /// `entries`, and an inline entry's address an index into `inline_bytes`.
   std::vector<ibv_sge> entries;
   std::vector<std::uint8_t> inline_bytes;
+  /// `send_ops_flags`.
+  std::uint64_t operations = 0;
   /// The calls that build have no way to fail.
   int error = 0;
 };
@@ -106,6 +108,8 @@ Result<> post_batch(ibv_qp* qp, SendBatch& batch) {
   if (batch.error != 0) return fail(batch.error, "a request could not be built");
   ibv_send_wr* list = nullptr;
   for (auto request = batch.requests.rbegin(); request != batch.requests.rend(); ++request) {
+    if ((batch.operations >> request->opcode & 1) == 0)
+      return fail(EOPNOTSUPP, "opcode {} is not among the QP's send_ops_flags", +request->opcode);
     request->next = std::exchange(list, &*request);
     request->sg_list = batch.entries.data() + reinterpret_cast<std::size_t>(request->sg_list);
     if ((request->send_flags & IBV_SEND_INLINE) != 0 && request->num_sge != 0) {
@@ -136,8 +140,9 @@ Result<> check_send_operations(ibv_qp_type type, std::uint64_t operations) {
   return {};
 }
 
-void install_send_batch(QueuePair& qp) {
+void install_send_batch(QueuePair& qp, std::uint64_t operations) {
   qp.batch = std::make_shared<SendBatch>();
+  qp.batch->operations = operations;
   qp.wr_start = [](ibv_qp_ex* self) { ours(self).batch->building.lock(); };
   qp.wr_complete = complete_batch;
   qp.wr_abort = end_batch;
@@ -151,6 +156,9 @@ void install_send_batch(QueuePair& qp) {
   qp.wr_rdma_write_imm = begin_rdma<IBV_WR_RDMA_WRITE_WITH_IMM>;
   qp.wr_atomic_cmp_swp = begin_atomic<IBV_WR_ATOMIC_CMP_AND_SWP>;
   qp.wr_atomic_fetch_add = begin_atomic<IBV_WR_ATOMIC_FETCH_AND_ADD>;
+  // No QP can ask for these two, so the batch will be refused.
+  qp.wr_send_tso = [](ibv_qp_ex* self, auto...) { begin_plain<IBV_WR_TSO>(self, 0); };
+  qp.wr_atomic_write = [](ibv_qp_ex* self, auto...) { begin_plain<IBV_WR_ATOMIC_WRITE>(self, 0); };
   qp.wr_bind_mw = [](ibv_qp_ex* self, ibv_mw* mw, std::uint32_t rkey,
                      const ibv_mw_bind_info* info) {
     begin_request(self, IBV_WR_BIND_MW,

@@ -3,6 +3,7 @@
 #include <infiniband/verbs.h>
 
 #include "base/abi.h"
+#include "ibverbs/context.h"
 
 namespace verbena::ibverbs {
 namespace {
@@ -18,6 +19,19 @@ T* refuse_to_make(const char* call) {
 }
 
 }  // namespace
+
+// The headers would refuse these themselves, but without a trace.
+void install_refusals(Context& context) {
+  context.alloc_dm = [](auto...) { return refuse_to_make<ibv_dm>("ibv_alloc_dm"); };
+  context.alloc_null_mr = [](auto...) { return refuse_to_make<ibv_mr>("ibv_alloc_null_mr"); };
+  context.ibv_create_flow = [](auto...) { return refuse_to_make<ibv_flow>("ibv_create_flow"); };
+  context.create_wq = [](auto...) { return refuse_to_make<ibv_wq>("ibv_create_wq"); };
+  context.create_counters = [](auto...) {
+    return refuse_to_make<ibv_counters>("ibv_create_counters");
+  };
+  context.modify_cq = [](auto...) { return refuse("ibv_modify_cq"); };
+  context.modify_qp_rate_limit = [](auto...) { return refuse("ibv_modify_qp_rate_limit"); };
+}
 
 extern "C" {
 

@@ -60,6 +60,8 @@ std::vector<cm::Record> Ledger::records() const {
   return found;
 }
 
+bool Ledger::was_used() const { return memory_.as<LedgerPages>().ever_used != 0; }
+
 Result<std::vector<cm::Record>> Ledger::read(Fd descriptor) {
   return Ledger{TRY(SharedMemory::adopt(std::move(descriptor), sizeof(LedgerPages)))}.records();
 }

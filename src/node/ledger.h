@@ -19,6 +19,8 @@ class Ledger final : public cm::Ledger {
   void write(const cm::Record& record) override;
   void erase(cm::CommId local_id) override;
   std::vector<cm::Record> records() const;
+  /// Takes no lock.
+  bool was_used() const;
 
   int descriptor() const { return memory_.descriptor(); }
   /// For a forked child.

@@ -29,8 +29,7 @@ Result<std::string> await_answer(const Fd& socket, Time deadline) {
   if (poll(&readable, 1, std::max<int>(left.count(), 0)) <= 0)
     return fail(ETIMEDOUT, "it does not answer; is it stopped?");
   std::array<std::uint8_t, 1> error_number;
-  const std::string text =
-      TRY(contents_of(TRY(receive_message(socket.get(), error_number)).descriptor));
+  std::string text = TRY(contents_of(TRY(receive_message(socket.get(), error_number)).descriptor));
   if (error_number[0] != 0) return fail(error_number[0], "{}", text);
   return text;
 }

@@ -23,6 +23,7 @@ constexpr std::size_t longest_note = sizeof(Note) + 4096 + 64;
 constexpr Duration watcher_patience = 20s;
 /// A watcher that is just leaving holds the port for a moment.
 constexpr Duration port_patience = 200ms;
+constexpr Duration leave_patience = 250ms;
 
 /// Waits without being a cancellation point. False if the time ran out.
 bool wait_readable(int descriptor, Duration limit) {
@@ -95,6 +96,14 @@ Result<WatcherLine::Incoming> WatcherLine::await() {
     if (incoming ? incoming->note.kind < Note::Kind::packet : incoming.error().code != EAGAIN)
       return incoming;
   }
+}
+
+void WatcherLine::take_leave(Member member) {
+  Result<Fd> socket = connect_to(watcher_socket_name());
+  if (!socket) return;
+  const WatcherLine line{std::move(*socket)};
+  if (line.send({.kind = Note::Kind::leave, .member = member}))
+    wait_readable(line.descriptor(), leave_patience);
 }
 
 Result<WatcherLine::Attachment> WatcherLine::attach(std::string_view folder,

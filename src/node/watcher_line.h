@@ -27,6 +27,8 @@ struct Note {
     enrol,
     /// With a pidfd: keep this line's ports open until that process ends, even if the line closes.
     lease,
+    /// `member` is exiting: close its connections now. The same note is the answer.
+    leave,
     open_port,
     close_port,
     /// Answers `open_port`. A member gets the descriptor of its own socket with it.
@@ -74,6 +76,9 @@ class WatcherLine {
   /// every exposed address. It waits for the answers.
   static Result<Attachment> attach(std::string_view folder, const Greeting& greeting,
                                    const net::Interfaces& interfaces);
+
+  /// Waits a moment for the watcher to close the member's connections.
+  static void take_leave(Member member);
 
   /// Fails with EAGAIN when the line is full, and EPIPE when the other end has gone.
   Result<> send(const Note& note, Bytes tail = {}, int descriptor = -1) const;

@@ -1,10 +1,10 @@
 #include "rsocket/service.h"
 
-#include <pthread.h>
 #include <sys/epoll.h>
 
-#include <csignal>
 #include <span>
+
+#include "base/threads.h"
 
 namespace verbena::rsocket {
 
@@ -24,20 +24,9 @@ void Service::forget(int fd) {
 
 Result<> Service::start() {
   epoll_ = TRY(Fd::from(epoll_create1(EPOLL_CLOEXEC), "epoll_create1"));
-  sigset_t every_signal, callers;
-  sigfillset(&every_signal);
-  pthread_sigmask(SIG_SETMASK, &every_signal, &callers);
-  pthread_t thread;
-  const int error = pthread_create(
-      &thread, nullptr, [](void* self) -> void* { static_cast<Service*>(self)->run(); }, this);
-  pthread_sigmask(SIG_SETMASK, &callers, nullptr);
-  if (error != 0) {
-    epoll_ = {};
-    return fail(error, "cannot start the rsocket service thread");
-  }
-  pthread_setname_np(thread, "verbena-rsocket");
-  pthread_detach(thread);
-  return {};
+  Result<> started = start_thread("verbena/rsocket", [this] { run(); });
+  if (!started) epoll_ = {};
+  return started;
 }
 
 void Service::run() {
@@ -45,7 +34,7 @@ void Service::run() {
   for (;;) {
     const int count = epoll_wait(epoll_.get(), events.data(), events.size(), -1);
     // The program closed our descriptor, as a daemon that closes them all does.
-    if (count < 0 && errno != EINTR) pthread_exit(nullptr);
+    if (count < 0 && errno != EINTR) return;
     for (const epoll_event& event : std::span{events}.first(std::max(count, 0))) try {
         if (const auto owner = table_.find(event.data.fd)) owner->serve();
       } catch (const std::bad_alloc&) {

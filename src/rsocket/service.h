@@ -18,7 +18,7 @@ class Service {
 
  private:
   Result<> start();
-  [[noreturn]] void run();
+  void run();
 
   Table& table_;
   Mutex mutex_;

@@ -102,7 +102,7 @@ Result<std::string> be_server(std::span<char*> addresses, int to_client) {
   static Memory memory;
   Result<rdma_cm_id*> bound = fail(ENODEV, "no address was given");
   std::uint16_t index = 0;
-  for (; index < addresses.size(); ++index) {
+  for (; std::cmp_less(index, addresses.size()); ++index) {
     bound = endpoint(addresses[index], "0", RAI_PASSIVE);
     if (bound && (*bound)->verbs != nullptr) break;
     if (bound) bound = fail(ENODEV, "no address of this host has an RDMA device");

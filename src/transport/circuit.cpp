@@ -15,6 +15,7 @@ void Circuit::aim_at(const verbs::Route& route, Qpn destination) {
     path_ = host.path_to(route, destination, qp.sends().completions().lane());
   }
   route_ = route;
+  if (qp.type() != IBV_QPT_UD) route_.path_mtu = qp.attributes().path_mtu;
   destination_ = destination;
   const Path::Traits traits = path_ != nullptr ? path_->traits() : Path::Traits{};
   lossless_ = traits.lossless;

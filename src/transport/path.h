@@ -87,6 +87,8 @@ struct Packet {
   std::uint64_t peer = 0;
   /// The sender, which only a local link knows.
   Qpn source{};
+  /// The sender's `Route::path_mtu`, likewise.
+  std::uint8_t path_mtu = 0;
   /// With the sender as its source. A local link gives it only for datagrams.
   const verbs::Route* route = nullptr;
 };

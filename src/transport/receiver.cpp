@@ -7,6 +7,34 @@ namespace verbena::transport {
 
 using verbs::Verdict;
 
+namespace {
+
+// Shared memory carries longer packets than any MTU. On a wire, two QPs with different MTUs would
+// disagree on the packets of any message that is longer than the smaller.
+[[gnu::cold]] bool is_cut_differently(const Circuit& circuit, const Packet& packet) {
+  const std::uint32_t ours = verbs::mtu_bytes(circuit.qp.attributes().path_mtu);
+  const std::uint32_t theirs =
+      verbs::mtu_bytes(static_cast<ibv_mtu>(std::min<int>(packet.path_mtu, IBV_MTU_4096)));
+  const std::size_t length =
+      packet.headers.has(wire::trait::read) ? packet.headers.reth.length : packet.payload.size();
+  if (length <= std::min(ours, theirs)) return false;
+  VERBENA_TRACE(trace::Topic::completion,
+                "QP {:#x}: invalid request: its path MTU is {} and the peer's is {}; give both QPs "
+                "the same path_mtu",
+                raw(circuit.qp.number()), ours, theirs);
+  return true;
+}
+
+bool mtus_differ(const Circuit& circuit, const Packet& packet) {
+  return packet.path_mtu != circuit.route().path_mtu && packet.path_mtu != 0;
+}
+
+bool breaks_mtu(const Circuit& circuit, const Packet& packet) {
+  return mtus_differ(circuit, packet) && is_cut_differently(circuit, packet);
+}
+
+}  // namespace
+
 void Receiver::start(Psn first) {
   *this = {};
   expected_ = first;
@@ -43,7 +71,8 @@ void Receiver::on_unreliable(Circuit& circuit, const Packet& packet) {
   } else {
     // UC drops what is left of a message that has lost a packet, and starts anew with the next.
     const bool first = headers.has(wire::trait::first);
-    if (!first && (gap_reported_ || headers.bth.psn != expected_)) {
+    if ((!first && (gap_reported_ || headers.bth.psn != expected_)) ||
+        breaks_mtu(circuit, packet)) {
       gap_reported_ = true;
       return;
     }
@@ -64,6 +93,7 @@ void Receiver::on_unreliable(Circuit& circuit, const Packet& packet) {
 
 void Receiver::on_expected(Circuit& circuit, const Packet& packet) {
   last_early_.reset();
+  if (breaks_mtu(circuit, packet)) return refuse(circuit, expected_, Verdict::invalid_request);
   const wire::Headers& headers = packet.headers;
   const bool fetch = headers.has(wire::trait::read | wire::trait::atomic);
   const Verdict verdict =
@@ -80,7 +110,8 @@ void Receiver::on_expected(Circuit& circuit, const Packet& packet) {
   } else if (headers.bth.ack_request || acknowledgement_) {
     owe_ack();
   }
-  if (headers.has(wire::trait::reth) && responder_.last_region() != nullptr) {
+  if (headers.has(wire::trait::reth) && responder_.last_region() != nullptr &&
+      !mtus_differ(circuit, packet)) {
     circuit.grant(*responder_.last_region());
   }
 }

@@ -15,6 +15,8 @@ struct Route {
   bool has_grh = true;
   /// The low bits of the destination LID, which a datagram's completion reports.
   std::uint8_t path_bits = 0;
+  /// A connected sender's `ibv_mtu`, for a link whose packets do not show it. Otherwise 0.
+  std::uint8_t path_mtu = 0;
 
   bool is_infiniband() const { return source_lid != Lid{}; }
 };

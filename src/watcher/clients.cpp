@@ -74,6 +74,12 @@ void Watcher::obey(Client& client, node::WatcherLine::Incoming incoming) {
       members_[client.member] = &client;
       break;
     case Kind::lease: client.lease = std::move(incoming.descriptor); break;
+    case Kind::leave:
+      if (const auto leaver = members_.find(note.member); leaver != members_.end())
+        disconnect_for(*leaver->second);
+      unsent_.flush();
+      std::ignore = client.line.send(note);
+      break;
     case Kind::open_port:
       if (const Result<int> socket = open_port(client, note.address)) {
         std::ignore =
@@ -130,6 +136,7 @@ void Watcher::dismiss(Client& client) {
 }
 
 void Watcher::disconnect_for(Client& client) {
+  if (!client.ledger) return;
   const auto records = node::Ledger::read(std::move(client.ledger));
   if (!records || records->empty()) return;
   for (const cm::Record& record : *records) undertaker_.manager().close_for(record, now());

@@ -20,10 +20,8 @@ Result<> detach() {
   const int nowhere = open("/dev/null", O_RDWR);
   for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(nowhere, standard);
   if (nowhere > STDERR_FILENO) close(nowhere);
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
-  std::signal(SIGTERM, SIG_DFL);
+  // A service manager signals all its processes at once, and we must outlive the others.
+  for (const int request_to_end : {SIGHUP, SIGINT, SIGTERM}) std::signal(request_to_end, SIG_IGN);
   // Each member takes a descriptor for every address.
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);

@@ -20,6 +20,8 @@ set_target_properties(migration kernel_routes PROPERTIES
 add_test(NAME acm_kernel COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernel.sh --boot ${PROJECT_BINARY_DIR})
 set_tests_properties(acm_kernel PROPERTIES LABELS lab TIMEOUT 900)
 
-foreach(part daemon changes stock device)
+foreach(part daemon changes device)
   verbena_sandbox_test(acm_${part} NEED_NETWORK COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${part}.sh)
 endforeach()
+verbena_sandbox_test(acm_stock NEED_NETWORK
+                     COMMAND unshare --map-root-user ${CMAKE_CURRENT_SOURCE_DIR}/stock.sh)

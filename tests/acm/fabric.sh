@@ -42,10 +42,11 @@ on() { "$IB_FABRIC" on "$@"; }
 # These two take the place of the shell, so they are for `start` and `run`.
 # as HOST PROGRAM...: with that host's port as its device.
 as() { SIM_HOST=$1 exec verbena run --device ib --trace -- "${@:2}"; }
-# stock_daemon FOLDER HOST FLAG...: Debian's ibacm, which knows only /run, sees FOLDER there.
+# stock_daemon FOLDER HOST FLAG...: Debian's ibacm, which knows only /run, sees FOLDER there. The
+# script must be root in a user namespace.
 stock_daemon() {
   # shellcheck disable=SC2016
-  exec unshare --map-current-user --keep-caps --mount sh -c 'mount --bind "$0" /run && exec "$@"' \
+  exec unshare --mount sh -c 'mount --bind "$0" /run && exec "$@"' \
     "$1" "$IB_FABRIC" on "$2" verbena run --device ib -- ibacm "${@:3}"
 }
 

@@ -46,11 +46,11 @@ int send_and_wait(pid_t child, int signal, int options) {
 
 pid_t start(const std::function<void()>& body) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  const pid_t child = fork();
+  const pid_t parent = getpid(), child = fork();
   require(child >= 0, "fork");
   if (child != 0) return child;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  body();
+  if (getppid() == parent) body();
   _exit(1);
 }
 

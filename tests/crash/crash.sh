@@ -13,7 +13,7 @@ has_no_sockets() { ! "$@" ss -Haxu | grep -E '@verbena/|:4791 '; }
 # leaves_nothing COMMAND...: runs it, shows what it prints, and looks for files and sockets.
 leaves_nothing() {
   mkdir home
-  HOME=$PWD/home TMPDIR=$PWD/home "$@" 2>&1 | sed -E '/^verbena: (no|the) path daemon (listens|hung up)/d; s/^/        /'
+  HOME=$PWD/home TMPDIR=$PWD/home "$@" 2>&1 | sed -uE '/^verbena: (no|the) path daemon (listens|hung up)/d; s/^/        /'
   expect_equal "$(find home /dev/shm -mindepth 1)" ''
   has_no_sockets env || die 'a socket is left'
 }
@@ -39,12 +39,14 @@ test_subnet() {
   echo 'h2 ibsim0 1 default' >addresses
   mkdir run
   export VERBENA_ACM_DIR=$PWD/run
-  # ibsim keeps the place of a client that was killed. Only the daemon attaches to it.
+  # ibsim keeps the place of a client that was killed. Only the daemon attaches to it, and not
+  # through `ib-fabric on`, whose subshells would outlive a kill.
   # shellcheck disable=SC2016
   leaves_nothing "$here/../lab/ib-fabric" -- env -u LD_PRELOAD verbena run --device ib -- \
     "$crash_test" $((faults - faults * 6 / 10 - faults * 3 / 10)) "${SEED:-1}" subnet \
     'LD_PRELOAD= "$IB_FABRIC" console "X 1" "X 2" >/dev/null' \
-    env -u LD_PRELOAD -u LD_LIBRARY_PATH "$here/../lab/ib-fabric" on h2 verbena acm -P -O options -A addresses
+    env -u LD_LIBRARY_PATH SIM_HOST=h2 "LD_PRELOAD=$(echo /usr/lib/*/umad2sim/libumad2sim.so)" \
+    verbena acm -P -O options -A addresses
   # ibacm leaves its lock file too.
   expect_equal "$(ls run)" ibacm.pid
 }

@@ -126,7 +126,10 @@ class Worker {
       if (is_expected(peer) && !(contact.moved_data && (contact.connected || !question_.connect)))
         return false;
     }
-    return std::ranges::none_of(calls_, [&](const Call& call) { return is_dead(call.peer); });
+    // A request that was meant for a dead worker may be waiting at its stopped successor.
+    return std::ranges::none_of(calls_, [&](const Call& call) {
+      return is_dead(call.peer) && (call.established || !is_stopped(call.peer.index));
+    });
   }
 
   void keep_in_touch(unsigned peer) {

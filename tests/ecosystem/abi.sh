@@ -8,14 +8,15 @@ exported() { nm -D --defined-only "$1" | awk '$2 != "A" { print $3 }' | sort; }
 
 test_every_public_symbol_has_the_systems_version() {
   local system
-  system=$(ldconfig -p | awk '$1 == "libibverbs.so.1" { print $NF; exit }')
+  system=$(ldconfig -p | awk '$1 == "libibverbs.so.1" && !seen++ { print $NF }')
   exported "$system" | grep -v PRIVATE >wanted
   (($(wc -l <wanted) > 100)) || die "cannot read $system"
   expect_equal "$(exported "$library" | comm -13 - wanted)" ''
 }
 
 test_no_symbol_of_our_own_is_exported() {
-  expect_equal "$(exported "$library" | grep -E '^_Z|verbena')" verbena_cm_backend@@VERBENA_PRIVATE
+  expect_equal "$(exported "$library" | grep -E '^_Z|verbena' | xargs)" \
+    'verbena_cm_backend@@VERBENA_PRIVATE verbena_share_call_gate@@VERBENA_PRIVATE'
 }
 
 test_providers_load_with_every_symbol_bound() {
@@ -37,6 +38,20 @@ test_child_processes_see_the_device_in_sysfs() {
   verbena run -- test -c /dev/infiniband/verbena0 -a -w /dev/infiniband/verbena0
   run missing 1 verbena run -- cat $device/ports/2/state
   expect missing 'No such file'
+}
+
+test_a_long_listing_of_sysfs_has_no_error() {
+  run listing 0 verbena run -- ls -l /sys/class/infiniband/verbena0 /dev/infiniband
+  expect listing '^d.* ports$' '^c.* rdma_cm$'
+  expect_no listing 'No such file'
+}
+
+# shellcheck disable=SC2016 # for the inner shells
+test_a_shell_that_looks_at_sysfs_keeps_its_descriptors() {
+  expect_equal "$(verbena run -- bash -c '[[ -d /sys/class/infiniband/verbena0/ports/1 ]] && ls /proc/$$/task; :' | wc -l)" 1
+  verbena run -- bash -c 'read -r state </sys/class/infiniband/verbena0/ports/1/state
+    exec 3>state; /bin/echo "$state" >&3; :'
+  expect_equal "$(<state)" '4: ACTIVE'
 }
 
 run_tests "$@"

@@ -9,7 +9,7 @@
 namespace {
 
 std::string output_of(const char* command) {
-  FILE* pipe = popen(command, "r");
+  FILE* pipe = popen(command, "r");  // NOLINT(bugprone-command-processor)
   std::string text;
   for (int c = 0; (c = std::fgetc(pipe)) != EOF;) text += static_cast<char>(c);
   EXPECT_EQ(pclose(pipe), 0);

@@ -162,7 +162,7 @@ test_each_device_can_be_chosen() {
 
 test_a_refusal_is_explained() {
   run client 255 verbena run --trace -- rdma_client -s $host -p 9
-  expect client "nothing listens.*$host:9"
+  expect client "^verbena.*(nothing listens.*$host:9|$host:9.*nothing listens)"
 }
 
 test_explanations() {

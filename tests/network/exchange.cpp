@@ -1,10 +1,11 @@
 // exchange [--listen HOST PORT COUNT] [--connect HOST PORT]... [--bytes N] [--largest N] [--hold]
-//          [--after FILE] [--fork]
+//          [--after FILE] [--fork] [--leave]
 //
 // An ordinary librdmacm program that moves checked data. Each connection that it makes carries N
 // bytes of sends, of writes that are read back, and of atomics that must each run once. It also
 // serves COUNT connections. It prints one line for each event, and fails at the first wrong byte.
-// Options act in order. With --hold, it leaves disconnecting to the peer.
+// Options act in order. With --hold, it leaves disconnecting to the peer, and with --leave it
+// exits with the first checked connection still open.
 // --after waits until FILE exists. --fork leaves a child that does nothing for a minute.
 
 #include <arpa/inet.h>
@@ -36,7 +37,7 @@ class Exchange {
  public:
   std::uint64_t bytes = 1 << 20;
   std::uint32_t largest = 1 << 14;
-  bool hold = false;
+  bool hold = false, leave = false;
 
   Exchange() { require(events_ != nullptr, "rdma_create_event_channel"); }
 
@@ -173,6 +174,7 @@ class Exchange {
       connection.finish_step();
       if (connection.finished != connection.plan.steps) continue;
       say("checked");
+      if (leave) std::exit(0);
       if (!hold) rdma_disconnect(connection.id);
     }
   }
@@ -204,6 +206,8 @@ int main(int argc, char** argv) {
       exchange.largest = number(*word);
     } else if (is("--after", 1)) {
       while (access(*word, F_OK) != 0) usleep(20'000);
+    } else if (is("--leave", 0)) {
+      exchange.leave = true;
     } else if (is("--fork", 0)) {
       if (fork() == 0) _exit(static_cast<int>(sleep(60)));
     } else {

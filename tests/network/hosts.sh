@@ -252,12 +252,26 @@ test_a_forked_child_does_not_hide_its_parents_death() {
   kill "$child"
 }
 
+watcher_of() { within "$1" ss -Hlunp 'sport = :4791' | grep -oPm1 '"verbena-watcher",pid=\K\d+' | head -1; }
+
+test_a_container_or_service_that_ends_is_disconnected() {
+  two_hosts
+  listen server a --network eth0 -- exchange --listen :: 7000 2
+  run container 0 within b unshare --pid --fork verbena run --network eth0 -- exchange --leave --connect 192.0.2.1 7000
+  await server has_printed server '^disconnected'
+  start service net b exchange --hold --connect 192.0.2.1 7000
+  await service has_printed service checked
+  kill -TERM "$(watcher_of b)" "${process_of[service]}"
+  finish server
+  eventually lacks_udp_port b
+}
+
 test_a_killed_watcher_is_replaced() {
   two_hosts
   listen server a --network eth0 -- exchange --listen :: 7000 2
   start first net b exchange --bytes 300000000 --connect 192.0.2.1 7000
   await first has_printed first established
-  kill -KILL "$(within a ss -Hlunp 'sport = :4791' | grep -oPm1 '"verbena-watcher",pid=\K\d+' | head -1)"
+  kill -KILL "$(watcher_of a)"
   finish first
   await server has_printed server 'watcher is back'
   run second 0 net b exchange --connect 192.0.2.1 7000

@@ -12,5 +12,5 @@ dynamic() { objdump -p "$1" | awk -v tag="$2" '$1 == tag { print $2 }'; }
 
 diff <({ exported "$2" && newer; } | sort -u) <(exported "$1" | sort)
 diff <(dynamic "$2" SONAME) <(dynamic "$1" SONAME)
-diff <(printf '%s\n' libc.so.6 libgcc_s.so.1 libibverbs.so.1) \
+diff <(printf '%s\n' libc.so.6 libgcc_s.so.1 libibverbs.so.1 libm.so.6) \
   <(dynamic "$1" NEEDED | grep -v '^ld-linux' | sort)

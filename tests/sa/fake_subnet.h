@@ -72,6 +72,7 @@ class FakeSa final : public mad::Link {
       }
       default: {
         std::vector<wire::InformInfoRecord> records;
+        records.reserve(subscriptions.size());
         for (const wire::Trap trap : subscriptions) records.push_back({host(1), {.trap = trap}});
         return found(header, records);
       }

@@ -355,6 +355,38 @@ TEST(Threads, TheDeviceMayBeClosedUnderThoseThatWaitForEvents) {
   EXPECT_TRUE(child.finish());
 }
 
+TEST(Failure, DifferentMtusCarryOnlyWhatFitsBoth) {
+  for (const ibv_wr_opcode opcode : {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}) {
+    for (const ibv_mtu mtu : {IBV_MTU_256, IBV_MTU_4096}) {
+      Side a{{.mtu = mtu}}, b{{.mtu = IBV_MTU_1024}};
+      connect(a, b);
+      const std::uint32_t smaller = mtu == IBV_MTU_256 ? 256 : 1024;
+      EXPECT_EQ(a.run(opcode, 0, smaller), IBV_WC_SUCCESS);
+      EXPECT_EQ(a.run(opcode, 0, smaller + 1), IBV_WC_REM_INV_REQ_ERR);
+    }
+  }
+}
+
+TEST(Failure, ABatchTakesOnlyTheOperationsThatItsQpAskedFor) {
+  const Side side;
+  ibv_qp_init_attr_ex init{.send_cq = side.cq,
+                           .recv_cq = side.cq,
+                           .cap = {4, 4, 1, 1},
+                           .qp_type = IBV_QPT_RC,
+                           .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+                           .pd = side.pd,
+                           .send_ops_flags = IBV_QP_EX_WITH_SEND};
+  ibv_qp_ex* qp = ibv_qp_to_qp_ex(ibv_create_qp_ex(side.context, &init));
+  ASSERT_NE(qp, nullptr);
+  ibv_wr_start(qp);
+  ibv_wr_rdma_write(qp, 1, 0);
+  EXPECT_EQ(ibv_wr_complete(qp), EOPNOTSUPP);
+  ibv_wr_start(qp);
+  ibv_wr_atomic_write(qp, 1, 0, side.buffer.data());
+  EXPECT_EQ(ibv_wr_complete(qp), EOPNOTSUPP);
+  EXPECT_EQ(ibv_destroy_qp(&qp->qp_base), 0);
+}
+
 TEST(Threads, ObjectsComeAndGoBesideTraffic) {
   std::atomic<bool> done{false};
   const std::jthread traffic{[&] {

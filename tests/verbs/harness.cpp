@@ -60,7 +60,7 @@ Card Side::card() const {
 void Side::connect(const Card& to) {
   peer = to;
   ibv_qp_attr attributes{
-      .path_mtu = IBV_MTU_1024,
+      .path_mtu = options.mtu,
       .qkey = test_qkey,
       .rq_psn = options.receive_psn,
       .sq_psn = options.send_psn,

@@ -32,6 +32,7 @@ struct Options {
   std::uint32_t depth = 64;
   std::uint8_t rnr_retry = 7;
   std::uint8_t timeout = 14;
+  ibv_mtu mtu = IBV_MTU_1024;
   std::uint32_t send_psn = 0xff'fff0, receive_psn = 0xff'fff0;
 };
 

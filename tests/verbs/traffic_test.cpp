@@ -99,6 +99,7 @@ TEST(Traffic, AtomicsFromSeveralThreadsEachRunOnce) {
   Side owner;
   std::vector<std::uint64_t> seen(std::size_t{threads} * each);
   std::vector<std::jthread> adders;
+  adders.reserve(threads);
   for (int t = 0; t < threads; ++t) {
     adders.emplace_back([&, t] {
       Side adder, answerer;

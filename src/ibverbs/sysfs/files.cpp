@@ -82,6 +82,15 @@ int old_lstat(int, const char* path, void* out) { return interposed_lstat(path, 
 int old_lstat64(int, const char* path, void* out) __asm__("__lxstat64");
 int old_lstat64(int, const char* path, void* out) { return interposed_lstat(path, out); }
 
+VERBENA_INTERPOSE(ssize_t, getxattr, (const char* path, const char* name, void* out, std::size_t size),
+    return next(stand_in(path), name, out, size);)
+VERBENA_INTERPOSE(ssize_t, lgetxattr, (const char* path, const char* name, void* out, std::size_t size),
+    return next(stand_in(path), name, out, size);)
+VERBENA_INTERPOSE(ssize_t, listxattr, (const char* path, char* out, std::size_t size),
+    return next(stand_in(path), out, size);)
+VERBENA_INTERPOSE(ssize_t, llistxattr, (const char* path, char* out, std::size_t size),
+    return next(stand_in(path), out, size);)
+
 VERBENA_INTERPOSE(int, access, (const char* path, int mode), return next(stand_in(path), mode);)
 VERBENA_INTERPOSE(int, eaccess, (const char* path, int mode), return next(stand_in(path), mode);)
 VERBENA_INTERPOSE(int, euidaccess, (const char* path, int mode), return next(stand_in(path), mode);)

@@ -3,6 +3,7 @@
 #include <endian.h>
 #include <infiniband/verbs.h>
 #include <net/if.h>
+#include <sys/eventfd.h>
 
 #include <array>
 #include <cstring>
@@ -10,11 +11,15 @@
 #include <map>
 #include <memory>
 
+#include "base/fd.h"
 #include "base/settings.h"
 #include "engine/identity.h"
+#include "net/interfaces.h"
 
 namespace verbena::ibverbs::sysfs {
 namespace {
+
+constexpr int first_spare_descriptor = 32;
 
 struct Node {
   Kind kind = Kind::folder;
@@ -66,10 +71,13 @@ void add_files(Tree& tree, const std::string& folder,
     add(tree, fmt::format("{}/{}", folder, name), {Kind::file, text});
 }
 
-void add_port(Tree& tree, ibv_context* context) {
-  const std::string device = context->device->ibdev_path, folder = device + "/ports/1";
-  ibv_port_attr port{};
-  ibv_query_port(context, 1, &port);
+/// Without a context, only the names are right.
+void add_port(Tree& tree, const std::string& device, ibv_context* context) {
+  const std::string folder = device + "/ports/1";
+  ibv_port_attr port{.gid_tbl_len = net::gid_table_size};
+  if (context != nullptr) ibv_query_port(context, 1, &port);
+  add(tree, device + "/device/net", {});
+  bool has_net = false;
   const bool active = port.state == IBV_PORT_ACTIVE;
   add_files(tree, folder,
             {{"state", active ? "4: ACTIVE" : "1: DOWN"},
@@ -85,7 +93,7 @@ void add_port(Tree& tree, ibv_context* context) {
   for (int index = 0; index < port.gid_tbl_len; ++index) {
     ibv_gid_entry entry{};
     std::array<char, IF_NAMESIZE> name{};
-    const bool used = ibv_query_gid_ex(context, 1, index, &entry, 0) == 0 &&
+    const bool used = context != nullptr && ibv_query_gid_ex(context, 1, index, &entry, 0) == 0 &&
                       if_indextoname(entry.ndev_ifindex, name.data()) != nullptr;
     const auto if_used = [used](const char* text) {
       return used ? std::optional<std::string>{text} : std::nullopt;
@@ -95,23 +103,43 @@ void add_port(Tree& tree, ibv_context* context) {
                {fmt::format("gid_attrs/types/{}", index), if_used("RoCE v2")},
                {fmt::format("gid_attrs/ndevs/{}", index), if_used(name.data())}});
     // An adapter has one network device. Ours is that of the first GID.
-    if (used && !tree.contains(device + "/device/net")) {
+    if (used && !std::exchange(has_net, true)) {
       add(tree, fmt::format("{}/device/net/{}", device, name.data()), {});
     }
   }
 }
 
+using OpenDevice = std::unique_ptr<ibv_context, decltype(&ibv_close_device)>;
+
+// The engine keeps its descriptors, and a shell that only reads a file would reuse 3 to 9.
+OpenDevice open_out_of_the_way(ibv_device* device) {
+  std::vector<Fd> placeholders;
+  for (Fd next; (next = Fd{eventfd(0, EFD_CLOEXEC)}) && next.get() < first_spare_descriptor;)
+    placeholders.push_back(std::move(next));
+  return {ibv_open_device(device), ibv_close_device};
+}
+
+/// Values take a running engine, which a program that only looks for a device can do without.
+enum class Depth { names, values };
+
+Depth depth_to_list(std::string_view path) {
+  return path.find("/device/net") != std::string_view::npos ? Depth::values : Depth::names;
+}
+
 // Made anew from the public verbs each time, so it is never stale and never disagrees with them.
-Tree make_tree() {
+Tree make_tree(Depth depth) {
   Tree tree;
   const std::unique_ptr<ibv_device*, decltype(&ibv_free_device_list)> devices{
       ibv_get_device_list(nullptr), ibv_free_device_list};
-  const std::unique_ptr<ibv_context, decltype(&ibv_close_device)> context{
-      devices != nullptr ? ibv_open_device(*devices) : nullptr, ibv_close_device};
+  if (devices == nullptr || *devices == nullptr) return tree;
+  OpenDevice context{nullptr, ibv_close_device};
   ibv_device_attr attributes{};
-  if (context == nullptr || ibv_query_device(context.get(), &attributes) != 0) return tree;
+  if (depth == Depth::values) {
+    context = open_out_of_the_way(*devices);
+    if (context == nullptr || ibv_query_device(context.get(), &attributes) != 0) return tree;
+  }
 
-  const ibv_device& device = *context->device;
+  const ibv_device& device = **devices;
   add_files(
       tree, device.ibdev_path,
       {{"node_type", "1: CA"},
@@ -123,13 +151,14 @@ Tree make_tree() {
   add_files(tree, device.dev_path, {{"ibdev", device.name}, {"abi_version", "1"}});
   add_files(tree, "/sys/class/infiniband_verbs", {{"abi_version", "6"}});
   add(tree, fmt::format("/dev/infiniband/{}", device.dev_name), {Kind::device});
-  add_port(tree, context.get());
+  add(tree, "/dev/infiniband/rdma_cm", {Kind::device});
+  add_port(tree, device.ibdev_path, context.get());
   return tree;
 }
 
-std::optional<Node> node_at(const char* path) {
+std::optional<Node> node_at(const char* path, Depth depth) {
   const int saved = errno;
-  const Tree tree = make_tree();
+  const Tree tree = make_tree(depth);
   errno = saved;
   const auto found = tree.find(normalised(path));
   return found != tree.end() ? std::optional{found->second} : std::nullopt;
@@ -145,15 +174,16 @@ std::optional<Kind> kind_of(const char* path) {
     if (clean != fmt::format("/dev/infiniband/{}", engine::device_name())) return std::nullopt;
     return Kind::device;
   }
-  // What belongs to other devices is not worth opening ours for.
+  // What belongs to other devices is not worth a tree.
   const bool ours = clean.find("/verbena") != std::string::npos || clean.ends_with("infiniband") ||
-                    clean.ends_with("infiniband_verbs") || clean.ends_with("_verbs/abi_version");
-  const std::optional<Node> node = ours ? node_at(path) : std::nullopt;
+                    clean.ends_with("infiniband_verbs") || clean.ends_with("_verbs/abi_version") ||
+                    clean == "/dev/infiniband/rdma_cm";
+  const std::optional<Node> node = ours ? node_at(path, depth_to_list(clean)) : std::nullopt;
   return node ? std::optional{node->kind} : std::nullopt;
 }
 
 Result<std::string> read(const char* file) {
-  const std::optional<Node> node = node_at(file);
+  const std::optional<Node> node = node_at(file, Depth::values);
   if (!node || !node->text) return fail(EINVAL);
   return *node->text + "\n";
 }
@@ -161,7 +191,7 @@ Result<std::string> read(const char* file) {
 std::vector<Entry> list(const char* folder) {
   std::vector<Entry> entries{{".", Kind::folder}, {"..", Kind::folder}};
   const std::string prefix = normalised(folder) + "/";
-  for (const auto& [path, node] : make_tree()) {
+  for (const auto& [path, node] : make_tree(depth_to_list(prefix))) {
     if (path.starts_with(prefix) && path.find('/', prefix.size()) == std::string::npos) {
       entries.push_back({path.substr(prefix.size()), node.kind});
     }

@@ -1,9 +1,9 @@
-#include "engine/threads.h"
+#include "base/threads.h"
 
 #include <csignal>
 #include <memory>
 
-namespace verbena::engine {
+namespace verbena {
 
 Result<> start_thread(const char* name, std::function<void()> body) {
   struct Start {
@@ -32,4 +32,4 @@ Result<> start_thread(const char* name, std::function<void()> body) {
   return {};
 }
 
-}  // namespace verbena::engine
+}  // namespace verbena

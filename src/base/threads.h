@@ -3,10 +3,14 @@
 #include <pthread.h>
 
 #include <functional>
+#include <string_view>
 
 #include "base/result.h"
 
-namespace verbena::engine {
+namespace verbena {
+
+/// Begins the name of each thread of ours that never ends. No program's name has a slash.
+inline constexpr std::string_view lasting_thread_prefix = "verbena/";
 
 /// Starts a detached thread on which every signal is blocked, so that none meant for the program
 /// lands there.
@@ -23,4 +27,4 @@ class Uncancellable {
   int previous_ = 0;
 };
 
-}  // namespace verbena::engine
+}  // namespace verbena
