@@ -48,7 +48,10 @@ class BuiltinProvider final : public Provider {
                    .lifetime = services.options().route_timeout}) {
     database_.set_qos(port.sa_has_qos());
     for (Endpoint& endpoint : port.endpoints()) open_partition(endpoint);
-    if (services.options().route_preload == Options::RoutePreload::file) load_route_file();
+    // Later, the file would bring back paths that have been found stale since.
+    if (services.options().route_preload == Options::RoutePreload::file &&
+        !port.was_served_before())
+      load_route_file();
   }
 
   ~BuiltinProvider() override {
@@ -143,7 +146,7 @@ class BuiltinProvider final : public Provider {
   }
 
   Time deadline() const override {
-    Time earliest = next_expiry_;
+    Time earliest = std::min(next_expiry_, database_.deadline());
     for (const Partition& partition : partitions_) {
       if (partition.names) earliest = std::min(earliest, partition.names->service().deadline());
     }
@@ -152,6 +155,7 @@ class BuiltinProvider final : public Provider {
 
   void advance(Time now) override {
     for_each_name_service([&](NameService& names) { names.advance(now); });
+    database_.advance(now);
     if (now < next_expiry_) return;
     next_expiry_ = now + expiry_period;
     database_.expire(now);

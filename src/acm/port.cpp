@@ -136,6 +136,7 @@ void Port::deactivate(Time now) {
   if (simulator_) simulator_->cancel_finds(now);
   if (stopped_) watch_->stop(now);
   watch_.reset();
+  was_served_ |= provider_ != nullptr;
   provider_.reset();
   endpoints_.clear();
   knows_manager_ = false;

@@ -32,6 +32,8 @@ class Port final : sa::SubnetWatch::Listener {
   bool sa_has_qos() const { return sa_has_qos_; }
   /// The attributes have been read once, or could not be.
   bool has_started() const { return started_; }
+  /// An earlier provider was closed, since the port changed.
+  bool was_served_before() const { return was_served_; }
 
   sa::Queue& sa() { return queue_; }
   sa::Groups& groups() { return groups_; }
@@ -82,7 +84,7 @@ class Port final : sa::SubnetWatch::Listener {
   std::unique_ptr<Provider> provider_;
   std::optional<sa::SubnetWatch> watch_;
 
-  bool started_ = false, stopped_ = false, reading_ = false;
+  bool started_ = false, stopped_ = false, reading_ = false, was_served_ = false;
   bool hears_reports_ = false, knows_manager_ = false, sa_has_qos_;
   Time next_refresh_{}, next_join_retry_{};
   std::uint64_t manager_changes_ = 0, reports_ = 0;

@@ -13,6 +13,10 @@ Failure no_path(const PathKey& key) {
 
 }  // namespace
 
+bool PathDatabase::Entry::is_published() const {
+  return trusted_until != Time{} && !paths.empty() && !key->destination.is_zero() && !withheld;
+}
+
 Answer PathDatabase::Entry::answer(std::uint64_t service_id, Origin from) const {
   Answer result{{paths.begin(), paths.end()}, from};
   for (wire::PathRecord& path : result.paths) path.service_id = service_id;
@@ -43,8 +47,7 @@ std::optional<Result<Answer>> PathDatabase::find(const PathKey& key, Time now) {
     ++counters_.unconfirmed;
     return entry.answer(key.service_id, Origin::unconfirmed);
   }
-  ++counters_.hits;
-  if (!entry.asking) by_use_.splice(by_use_.end(), by_use_, by_use_.iterator_to(entry));
+  note_use(entry);
   return entry.answer(key.service_id, entry.origin);
 }
 
@@ -59,8 +62,43 @@ std::optional<Answer> PathDatabase::find_by_lid(const PathKey& key, Time now) {
   Answer answer = found->second.answer(key.service_id, found->second.origin);
   const auto path = std::ranges::find(answer.paths, key.destination_lid, &wire::PathRecord::dlid);
   if (path == answer.paths.end()) return std::nullopt;
-  ++counters_.hits;
+  note_use(found->second);
   return Answer{{*path}, answer.origin};
+}
+
+void PathDatabase::note_use(Entry& entry) {
+  ++counters_.hits;
+  if (!entry.asking) by_use_.splice(by_use_.end(), by_use_, by_use_.iterator_to(entry));
+  if (!std::exchange(entry.withheld, false)) return;
+  mirror_.publish(*entry.key, {entry.paths.begin(), entry.paths.end()});
+  to_confirm_.push_back(*entry.key);
+}
+
+Time PathDatabase::deadline() const {
+  return to_confirm_.empty() || queue_.sa_is_away() ? never : next_confirmation_;
+}
+
+void PathDatabase::advance(Time now) {
+  for (; now >= deadline(); to_confirm_.pop_front()) {
+    const auto found = entries_.find(to_confirm_.front());
+    if (found == entries_.end()) continue;
+    Entry& entry = found->second;
+    if (entry.origin != Origin::route_file || !entry.is_published()) continue;
+    // It comes round again, in case this query fails.
+    to_confirm_.push_back(found->first);
+    next_confirmation_ = now + confirmation_period;
+    if (!entry.asking) ask_sa(entry, now);
+  }
+}
+
+void PathDatabase::judge_route_file(const Entry& entry, const wire::PathRecord& actual) {
+  if (entry.origin != Origin::route_file || entry.paths.empty()) return;
+  const bool was_right = std::ranges::count(entry.paths, actual.dlid, &wire::PathRecord::dlid) != 0;
+  file_errors_in_a_row_ = was_right ? 0 : file_errors_in_a_row_ + 1;
+  if (file_errors_in_a_row_ != discrediting_errors) return;
+  for (auto& [key, other] : entries_) {
+    if (other.origin == Origin::route_file && &other != &entry) doubt(other);
+  }
 }
 
 PathDatabase::Entry* PathDatabase::entry_for(const PathKey& key) {
@@ -111,6 +149,7 @@ void PathDatabase::on_answer(Entry& entry, const Result<Records<wire::PathRecord
   Result<Answer> outcome;
   if (error == 0) {
     const auto first = records->list.begin();
+    judge_route_file(entry, *first);
     trust(entry, {first, first + std::min(records->list.size(), max_paths)}, Origin::cache, now);
     outcome = entry.answer(0, Origin::subnet_administrator);
   } else if (error == ENODATA) {
@@ -149,26 +188,25 @@ void PathDatabase::store(const Paths& paths, Origin origin, Time now) {
 void PathDatabase::trust(Entry& entry, const Paths& paths, Origin origin, Time now) {
   entry.paths.assign(paths.begin(), paths.end());
   entry.origin = origin;
+  entry.withheld = origin == Origin::route_file;
   entry.trusted_until = options_.lifetime == Duration::max() ? never : now + options_.lifetime;
   entry.unlink();
   if (!entry.asking) by_use_.push_back(entry);
   sources_.insert(entry.key->source);
   if (entry.key->destination.is_zero()) return;
   for (const wire::PathRecord& path : paths) owner_of_lid_[path.dlid] = entry.key->destination;
-  mirror_.publish(*entry.key, paths);
+  if (entry.is_published()) mirror_.publish(*entry.key, paths);
 }
 
 void PathDatabase::doubt(Entry& entry) {
   entry.overtaken = entry.asking;
-  if (std::exchange(entry.trusted_until, {}) == Time{} || entry.paths.empty()) return;
-  ++counters_.invalidated;
-  if (!entry.key->destination.is_zero()) mirror_.withdraw(*entry.key);
+  if (entry.is_published()) mirror_.withdraw(*entry.key);
+  if (std::exchange(entry.trusted_until, {}) != Time{} && !entry.paths.empty())
+    ++counters_.invalidated;
 }
 
 void PathDatabase::drop(Entry& entry) {
-  if (entry.trusted_until != Time{} && !entry.paths.empty() && !entry.key->destination.is_zero()) {
-    mirror_.withdraw(*entry.key);
-  }
+  if (entry.is_published()) mirror_.withdraw(*entry.key);
   entries_.erase(PathKey{*entry.key});
 }
 

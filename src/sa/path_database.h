@@ -2,6 +2,7 @@
 
 #include <boost/container/small_vector.hpp>
 #include <boost/intrusive/list.hpp>
+#include <deque>
 #include <map>
 #include <set>
 #include <unordered_map>
@@ -23,14 +24,22 @@ struct DatabaseOptions {
 /// The paths that one port has learned. A path is trusted until something puts it in doubt. It is
 /// then asked for again on its next use, and served as it is only while the SA is away.
 ///
+/// A route file may be of any age. Its paths are served at once, and those that are used are then
+/// confirmed, slowly enough that a job's start does not flood the SA.
+///
 /// Keys given to it have a source and a P_Key.
 class PathDatabase {
  public:
   static constexpr Duration absence_remembered_for = 2s;
+  static constexpr Duration confirmation_period = 250ms;
+  /// So many wrong LIDs in a row put the rest of the route file in doubt. One is a replaced
+  /// adapter.
+  static constexpr unsigned discrediting_errors = 3;
 
   using Handler = std::function<void(const Result<Answer>&, Time)>;
 
-  /// Sees exactly the trusted paths whose keys name their destination by GID.
+  /// Sees exactly the trusted paths whose keys name their destination by GID. It sees one from a
+  /// route file only after its first use, which it would otherwise hide.
   class Mirror {
    public:
     virtual void publish(const PathKey& key, const Paths& paths) = 0;
@@ -72,6 +81,10 @@ class PathDatabase {
   /// Doubts the paths that have outlived their lifetime. It reads every entry.
   void expire(Time now);
 
+  /// For confirming the route file's paths.
+  Time deadline() const;
+  void advance(Time now);
+
   /// Changes with each invalidation, so that an answer that was on its way can be told stale.
   std::uint64_t generation() const { return generation_; }
   std::size_t size() const { return entries_.size(); }
@@ -96,13 +109,18 @@ class PathDatabase {
     bool asking = false;
     /// Invalidated while the SA was being asked, so that answer is not to be trusted either.
     bool overtaken = false;
+    /// From the route file, and not yet used.
+    bool withheld = false;
 
+    bool is_published() const;
     Answer answer(std::uint64_t service_id, Origin from) const;
   };
   using Entries = std::map<PathKey, Entry>;
 
   Entry* entry_for(const PathKey& key);
   std::optional<Answer> find_by_lid(const PathKey& key, Time now);
+  void note_use(Entry& entry);
+  void judge_route_file(const Entry& entry, const wire::PathRecord& actual);
   void ask_sa(Entry& entry, Time now);
   void on_answer(Entry& entry, const Result<Records<wire::PathRecord>>& records, Time now);
   void trust(Entry& entry, const Paths& paths, Origin origin, Time now);
@@ -121,6 +139,9 @@ class PathDatabase {
   std::unordered_map<Lid, Gid> owner_of_lid_;
   /// Of the paths that the SA has given: one port, except on a simulated subnet.
   std::set<Gid> sources_;
+  std::deque<PathKey> to_confirm_;
+  Time next_confirmation_{};
+  unsigned file_errors_in_a_row_ = 0;
   std::uint64_t generation_ = 0;
   Counters counters_;
 };

@@ -36,6 +36,23 @@ restart_moves_a_lid() {
 }
 test_restart_moves_a_lid() { on_fabric restart_moves_a_lid; }
 
+stale_route_file() {
+  printf '%s\n' 'Channel Adapter 0x0002000000020001, base LID 2, LMC 0, port 1' '0x0063 : 0 : 4 : 3' \
+    'Channel Adapter 0x0002000000070001, base LID 99, LMC 0, port 1' >routes
+  start_daemon 'route_preload opensm_full_v1' 'route_data_file routes'
+  within 30 resolves 'LID 2 -> 7' "$(gid 7)"
+
+  # A new partition makes the port start afresh.
+  echo 'Second=0x2 : ALL=full;' >>"$IB_FABRIC_DIR/partitions.conf"
+  "$IB_FABRIC" sm sweep
+  within 30 resolves 'P_Key 0x8002' --pkey 0x8002 "$(gid 8)"
+  expect_resolves 'LID 2 -> 7' "$(gid 7)"
+}
+test_stale_route_file() {
+  echo 'Default=0x7fff : ALL=full;' >partitions
+  on_fabric stale_route_file --partitions partitions
+}
+
 own_lid_moves() {
   start_daemon
   expect_resolves 'LID 2 -> 7' h7

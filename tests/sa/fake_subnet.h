@@ -157,11 +157,12 @@ struct Node final : SubnetWatch::Listener, PathDatabase::Mirror {
     const Time end = now + span;
     while (true) {
       while (!sa.inbox.empty()) deliver_one();
-      const Time next = std::min(queue.deadline(), watch.deadline());
+      const Time next = std::min({queue.deadline(), watch.deadline(), database.deadline()});
       if (next > end) break;
       now = std::max(now, next);
       queue.advance(now);
       watch.advance(now);
+      database.advance(now);
     }
     now = end;
   }

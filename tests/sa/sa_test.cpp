@@ -312,6 +312,77 @@ TEST(Absence, ABacklogFailsWithTheFirstTimeout) {
   EXPECT_EQ(node.database.size(), 0U);
 }
 
+/// The file gives host N the LID N.
+void load_route_file(Node& node, unsigned hosts) {
+  for (unsigned number = 1; number <= hosts; ++number) {
+    wire::PathRecord path = key_to(number).query();
+    path.dlid = Lid(number);
+    node.database.store({path}, Origin::route_file, node.now);
+  }
+}
+
+TEST(RouteFile, APathIsServedAtOnceAndThenCorrected) {
+  FakeSa sa{8};
+  sa.lids[host(7)] = 99;
+  sa.lids[host(5)] = 98;
+  sa.lids.erase(host(6));
+  Node node{sa};
+  load_route_file(node, 8);
+  node.run(1h);
+  EXPECT_EQ(sa.path_queries(), 0U);
+  EXPECT_TRUE(node.published.empty());
+  const PathKey by_lid{{}, host(1), 0, Lid{5}, default_pkey};
+  for (const PathKey& key : {key_to(7), key_to(6), by_lid})
+    EXPECT_EQ(node.resolve(key)->origin, Origin::route_file);
+  node.run(1s);
+  EXPECT_EQ(node.published.at(key_to(7)).front().dlid, Lid{99});
+  EXPECT_EQ(node.published.at(key_to(5)).front().dlid, Lid{98});
+  EXPECT_FALSE(node.published.contains(key_to(6)));
+  node.run(1h);
+  EXPECT_EQ(sa.path_queries(), 3U);
+  EXPECT_EQ(node.resolve(key_to(8))->origin, Origin::route_file);
+}
+
+TEST(RouteFile, AJobsStartSendsFourQueriesASecond) {
+  FakeSa sa{200};
+  Node node{sa};
+  load_route_file(node, 200);
+  for (unsigned number = 1; number <= 200; ++number) EXPECT_EQ(node.lid_of(number), number);
+  EXPECT_EQ(node.published.size(), 200U);
+  node.run(10s - 1ms);
+  EXPECT_EQ(sa.path_queries(), 40U);
+  node.run(1h);
+  EXPECT_EQ(sa.path_queries(), 200U);
+}
+
+TEST(RouteFile, OneForOtherLidsIsGivenUpWithinASecond) {
+  FakeSa sa{200};
+  for (auto& [gid, lid] : sa.lids) lid += 300;
+  Node node{sa};
+  load_route_file(node, 200);
+  for (unsigned number = 1; number <= 100; ++number) node.lid_of(number);
+  node.run(1s);
+  EXPECT_EQ(node.published.size(), PathDatabase::discrediting_errors);
+  for (const unsigned number : {100, 200}) EXPECT_EQ(node.lid_of(number), number + 300);
+}
+
+TEST(RouteFile, ConfirmingWaitsForAnSaThatIsAway) {
+  FakeSa sa{8};
+  sa.lids[host(7)] = 99;
+  Node node{sa};
+  load_route_file(node, 8);
+  sa.silent = true;
+  node.lid_of(7);
+  node.run(1min);
+  const std::size_t sent = sa.path_queries();
+  node.run(1h);
+  EXPECT_EQ(sa.path_queries(), sent);
+  EXPECT_EQ(node.lid_of(7), 7U);
+  sa.silent = false;
+  node.run(SubnetWatch::period + 1s);
+  EXPECT_EQ(node.published.at(key_to(7)).front().dlid, Lid{99});
+}
+
 Result<std::size_t> prefetch_all(Node& node, unsigned lmc) {
   Result<std::size_t> stored = fail(EINPROGRESS);
   prefetch(node.queue, node.database, host(1), default_pkey, lmc, node.now,
