@@ -3,6 +3,8 @@
 namespace verbena::sa {
 namespace {
 
+constexpr std::size_t changes_remembered = 4096;
+
 Failure no_path(const PathKey& key) {
   return fail(ENODATA, "the SA has no path from {} to {} in partition {:#06x}",
               to_string(key.source),
@@ -210,8 +212,21 @@ void PathDatabase::drop(Entry& entry) {
   entries_.erase(PathKey{*entry.key});
 }
 
+void PathDatabase::note_change(const Gid& port) {
+  ++generation_;
+  changes_.push_back(port);
+  if (changes_.size() > changes_remembered) changes_.pop_front();
+}
+
+std::optional<std::set<Gid>> PathDatabase::changed_since(std::uint64_t generation) const {
+  const std::uint64_t count = generation_ - generation;
+  if (count > changes_.size()) return std::nullopt;
+  return std::set<Gid>{changes_.end() - static_cast<std::ptrdiff_t>(count), changes_.end()};
+}
+
 void PathDatabase::doubt_all() {
   ++generation_;
+  changes_.clear();
   for (auto& [key, entry] : entries_) doubt(entry);
 }
 
@@ -232,12 +247,12 @@ void PathDatabase::for_each_to(const Gid& destination, Visit visit) {
 }
 
 void PathDatabase::doubt_destination(const Gid& destination) {
-  ++generation_;
+  note_change(destination);
   for_each_to(destination, [&](Entry& entry) { doubt(entry); });
 }
 
 void PathDatabase::forget_port(const Gid& port) {
-  ++generation_;
+  note_change(port);
   const auto forget = [&](Entry& entry) {
     doubt(entry);
     entry.paths.clear();

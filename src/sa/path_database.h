@@ -87,6 +87,8 @@ class PathDatabase {
 
   /// Changes with each invalidation, so that an answer that was on its way can be told stale.
   std::uint64_t generation() const { return generation_; }
+  /// The ports whose paths were invalidated after `generation`. Empty if it may be any of them.
+  std::optional<std::set<Gid>> changed_since(std::uint64_t generation) const;
   std::size_t size() const { return entries_.size(); }
   const DatabaseOptions& options() const { return options_; }
   const Counters& counters() const { return counters_; }
@@ -127,6 +129,7 @@ class PathDatabase {
   void doubt(Entry& entry);
   template <class Visit>
   void for_each_to(const Gid& destination, Visit visit);
+  void note_change(const Gid& port);
   void drop(Entry& entry);
 
   Queue& queue_;
@@ -143,6 +146,8 @@ class PathDatabase {
   Time next_confirmation_{};
   unsigned file_errors_in_a_row_ = 0;
   std::uint64_t generation_ = 0;
+  /// The port of each of the last generations, back to one that touched them all at most.
+  std::deque<Gid> changes_;
   Counters counters_;
 };
 

@@ -5,6 +5,8 @@ namespace {
 
 constexpr unsigned sweep_window = 64;
 constexpr unsigned last_unicast_lid = 0xbfff;
+/// For a query whose answers changes keep overtaking. What is left is fetched on its first use.
+constexpr unsigned most_attempts = 3;
 
 /// Lives as long as one of its queries is pending.
 class Prefetcher : public std::enable_shared_from_this<Prefetcher> {
@@ -20,31 +22,53 @@ class Prefetcher : public std::enable_shared_from_this<Prefetcher> {
         done_(std::move(done)),
         find_port_(std::move(find_port)) {}
 
-  void ask_for_table(Time now) {
-    auto then = [this, self = shared_from_this(), asked = database_.generation()](Answered table,
-                                                                                  Time time) {
+  void ask_for_table(Time now, unsigned attempt = 1) {
+    auto then = [this, self = shared_from_this(), attempt, asked = database_.generation()](
+                    Answered table, Time time) {
       if (!table && table.error().code == ECANCELED) return done_(Failure{table.error()}, time);
-      if (!table || table->may_be_cut || asked != database_.generation()) return find_top_lid(time);
+      if (!table || table->may_be_cut) return find_top_lid(time);
+      const auto changed = destinations_changed_since(asked);
+      if (!changed && attempt < most_attempts) return ask_for_table(time, attempt + 1);
+      if (!changed) return done_(fail(EAGAIN, "the subnet keeps changing"), time);
       std::vector<wire::PathRecord> records = table->list;
       std::ranges::sort(records, {}, [](const wire::PathRecord& path) {
         return std::tuple{path.dgid, path.preference, path.dlid};
       });
-      store(records, time);
-      done_(stored_, time);
+      store(records, *changed, attempt, time);
+      continue_sweep(time);
     };
     get_paths(queue_, all_.query(), database_.options().paths_per_destination, now, then);
   }
 
  private:
-  /// The records of each destination are next to each other.
-  void store(const std::vector<wire::PathRecord>& records, Time now) {
-    for (auto next = records.begin(); next != records.end(); ++stored_) {
+  struct Repeat {
+    Gid destination;
+    unsigned attempt;
+  };
+
+  /// Empty if all may have.
+  std::optional<std::set<Gid>> destinations_changed_since(std::uint64_t generation) const {
+    auto ports = database_.changed_since(generation);
+    if (ports && ports->contains(all_.source)) ports.reset();
+    return ports;
+  }
+
+  /// The records of each destination are next to each other. Those that changed are asked for
+  /// again.
+  void store(const std::vector<wire::PathRecord>& records, const std::set<Gid>& changed,
+             unsigned attempt, Time now) {
+    for (auto next = records.begin(); next != records.end();) {
+      const Gid destination = next->dgid;
       Paths paths;
-      for (const Gid destination = next->dgid; next != records.end() && next->dgid == destination;
-           ++next) {
+      for (; next != records.end() && next->dgid == destination; ++next) {
         if (paths.size() < max_paths) paths.push_back(*next);
       }
-      database_.store(paths, Origin::cache, now);
+      if (!changed.contains(destination)) {
+        database_.store(paths, Origin::cache, now);
+        ++stored_;
+      } else if (attempt < most_attempts) {
+        repeats_.push_back({destination, attempt + 1});
+      }
     }
   }
 
@@ -61,6 +85,8 @@ class Prefetcher : public std::enable_shared_from_this<Prefetcher> {
   }
 
   void continue_sweep(Time now) {
+    for (; !failure_ && pending_ < sweep_window && !repeats_.empty(); repeats_.pop_back())
+      ask_for(key_to(repeats_.back().destination), now, repeats_.back().attempt);
     while (!failure_ && pending_ < sweep_window && last_lid_ + lid_step_ <= top_lid_) {
       last_lid_ += lid_step_;
       visit(static_cast<Lid>(last_lid_), now);
@@ -91,9 +117,9 @@ class Prefetcher : public std::enable_shared_from_this<Prefetcher> {
     return {destination, all_.source, 0, {}, all_.pkey};
   }
 
-  void ask_for(const PathKey& key, Time now) {
+  void ask_for(const PathKey& key, Time now, unsigned attempt = 1) {
     ++pending_;
-    auto then = [this, self = shared_from_this(), key, asked = database_.generation()](
+    auto then = [this, self = shared_from_this(), key, attempt, asked = database_.generation()](
                     Answered records, Time time) {
       --pending_;
       if (!records) {
@@ -102,8 +128,9 @@ class Prefetcher : public std::enable_shared_from_this<Prefetcher> {
         if (code == ETIMEDOUT || code == ECANCELED) failure_ = records.error();
       } else if (key.destination.is_zero() && database_.options().paths_per_destination > 1) {
         ask_for(key_to(records->list.front().dgid), time);
-      } else if (asked == database_.generation()) {
-        store(records->list, time);
+      } else {
+        const auto changed = destinations_changed_since(asked);
+        store(records->list, changed.value_or(std::set{records->list.front().dgid}), attempt, time);
       }
       continue_sweep(time);
     };
@@ -118,6 +145,7 @@ class Prefetcher : public std::enable_shared_from_this<Prefetcher> {
   PrefetchDone done_;
   FindPort find_port_;
   unsigned top_lid_ = 0, last_lid_ = 0, pending_ = 0, unfound_ = 0;
+  std::vector<Repeat> repeats_;
   std::size_t stored_ = 0;
   std::optional<Error> failure_;
 };

@@ -19,6 +19,8 @@ using FindPort = std::function<void(Lid, Time, PortFound)>;
 /// not come, every LID of the subnet is asked for singly, a window at a time, so that clients' own
 /// queries never wait behind the whole subnet. OpenSM searches all its ports for each query by LID,
 /// so with `find_port` they are asked for by GID. That must be cancelled when the queue is.
+///
+/// Of an answer that a change overtakes, only the part that the change touched is asked for again.
 void prefetch(Queue& queue, PathDatabase& database, const Gid& source, Pkey pkey, unsigned lmc,
               Time now, PrefetchDone done, FindPort find_port = nullptr);
 

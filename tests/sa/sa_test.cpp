@@ -435,6 +435,78 @@ TEST(Prefetch, FallsBackToLidsWherePortsAreNotFoundAndEndsWhenCancelled) {
   }
 }
 
+/// Prefetches, and calls `meanwhile` with the number of each answer while that is on its way.
+Result<std::size_t> prefetch_during(Node& node, const std::function<void(unsigned)>& meanwhile) {
+  Result<std::size_t> stored = fail(EINPROGRESS);
+  prefetch(node.queue, node.database, host(1), default_pkey, 0, node.now,
+           [&](const auto& result, Time) { stored = result; });
+  for (unsigned number = 0; !node.sa.inbox.empty(); node.sa.inbox.pop_front()) {
+    const auto answer = node.sa.answer(node.sa.inbox.front());
+    if (answer.empty()) continue;
+    meanwhile(number++);
+    node.queue.receive({.remote_lid = node.sa.lid}, answer, node.now);
+  }
+  return stored;
+}
+
+TEST(Prefetch, AReportCostsOneMoreQuery) {
+  FakeSa sa{200};
+  Node node{sa};
+  const auto move_a_host = [&](unsigned answer) {
+    if (answer != 0) return;
+    sa.lids[host(7)] = 300;
+    node.report(Trap::port_arrived, host(7));
+  };
+  EXPECT_EQ(prefetch_during(node, move_a_host), 200U);
+  EXPECT_EQ(node.published.at(key_to(7)).front().dlid, Lid{300});
+  EXPECT_EQ(sa.path_queries(), 2U);
+}
+
+TEST(Prefetch, APortThatKeepsFlappingIsLeftOut) {
+  FakeSa sa{200};
+  Node node{sa};
+  EXPECT_EQ(prefetch_during(node, [&](unsigned) { node.report(Trap::port_left, host(7)); }), 199U);
+  EXPECT_FALSE(node.published.contains(key_to(7)));
+  EXPECT_EQ(sa.path_queries(), 3U);
+}
+
+TEST(Prefetch, ATableThatIsWhollyInDoubtIsAskedForAtMostThreeTimes) {
+  const std::array<std::function<void(Node&)>, 3> changes{
+      [](Node& node) { node.database.doubt_all(); },
+      [](Node& node) { node.database.forget_port(host(1)); },
+      [](Node& node) {
+        for (unsigned number = 2; number < 5000; ++number) node.database.forget_port(host(number));
+      }};
+  for (const auto& change : changes) {
+    for (const unsigned overtaken : {2, 100}) {
+      FakeSa sa{200};
+      Node node{sa};
+      const auto stored = prefetch_during(node, [&](unsigned answer) {
+        if (answer < overtaken) change(node);
+      });
+      EXPECT_EQ(stored.has_value(), overtaken == 2);
+      EXPECT_EQ(node.published.size(), stored ? 200U : 0U);
+      EXPECT_EQ(sa.path_queries(), 3U);
+    }
+  }
+}
+
+TEST(Prefetch, ASweepAsksAgainForWhatAChangeOvertook) {
+  for (const bool touches_all : {false, true}) {
+    FakeSa sa{200};
+    sa.cuts_tables = true;
+    Node node{sa};
+    // The first two answers are the cut table and the highest LID.
+    const auto change = [&](unsigned answer) {
+      if (answer != 2) return;
+      if (touches_all) return node.database.doubt_all();
+      node.report(Trap::port_arrived, host(9));
+    };
+    EXPECT_EQ(prefetch_during(node, change), 200U);
+    EXPECT_EQ(sa.path_queries(), touches_all ? 201U + 64 : 201U + 1);
+  }
+}
+
 TEST(Prefetch, GivesUpOnASilentSa) {
   FakeSa sa{200};
   Node node{sa};
