@@ -164,13 +164,39 @@ Finding check_processors() {
           "allow two or more, by affinity and by quota, for low latency"};
 }
 
+Finding check_daemon_ports(const paths::Statistics& statistics, const std::string& folder,
+                           bool needed) {
+  Finding finding{"path daemon"};
+  std::vector<std::string> fixes;
+  std::size_t served = 0;
+  for (const auto& [device, number, figures] : statistics.ports) {
+    const std::string port = fmt::format("{} port {}", device.data(), number);
+    if (figures.active == 0) {
+      finding.details.push_back(port + " is not active, or has no provider");
+      fixes.push_back(fmt::format(
+          "see the daemon's log, and `ibstat {} {}` for the link and the subnet manager",
+          device.data(), number));
+    } else if (figures.sa_reachable == 0) {
+      finding.details.push_back(port + " gets no answer from the SA, so it has only cached paths");
+      fixes.push_back(fmt::format("start the subnet manager, or find it with `sminfo -C {} -P {}`",
+                                  device.data(), number));
+    } else {
+      ++served;
+    }
+  }
+  finding.text = fmt::format("`verbena acm` serves {}{} from {}",
+                             fixes.empty() ? "" : fmt::format("{} of ", served),
+                             report::counted(statistics.ports.size(), "port"), folder);
+  finding.fix = joined(fixes, "; ");
+  // A second port is often left without a cable.
+  if (!fixes.empty()) finding.grade = needed && served == 0 ? Grade::problem : Grade::note;
+  return finding;
+}
+
 Finding check_path_daemon(bool needed) {
   const paths::Files files = paths::Files::from_environment();
   const Result<paths::Statistics> answer = paths::Client{files}.statistics();
-  if (answer)
-    return {"path daemon", Grade::ok,
-            fmt::format("`verbena acm` serves {} from {}",
-                        report::counted(answer->ports.size(), "port"), files.folder)};
+  if (answer) return check_daemon_ports(*answer, files.folder, needed);
   const Grade grade = needed ? Grade::problem : Grade::ok;
   switch (answer.error().code) {
     case ENOENT:

@@ -63,6 +63,27 @@ own_lid_moves() {
 }
 test_own_lid_moves() { on_fabric own_lid_moves; }
 
+# doctor_says PATTERN...: of the daemon, to a program that needs it and to one that does not.
+doctor_says() {
+  run doctor 1 verbena doctor --device ib
+  expect doctor '^problem +path daemon .* serves 0 of 1 port' "$@"
+  run doctor 0 verbena doctor --device soft
+  expect doctor '^note +path daemon ' "$@"
+}
+
+doctor_sees_the_ports() {
+  start_daemon 'timeout 300'
+  run doctor 0 verbena doctor --device soft
+  expect doctor '^ok +path daemon .* serves 1 port'
+  "$IB_FABRIC" sm pause
+  within 30 resolves 'nobody on the subnet answered' "$(gid 8)"
+  doctor_says 'ibsim0 port 1 gets no answer from the SA' 'Fix: start the subnet manager'
+  "$IB_FABRIC" console 'Unlink "h2"' >/dev/null
+  within 30 figure_is active 0
+  doctor_says 'ibsim0 port 1 is not active' 'Fix: .*ibstat ibsim0 1'
+}
+test_doctor_sees_the_ports() { on_fabric doctor_sees_the_ports; }
+
 failover() {
   start_daemon
   expect_resolves 'LID 2 -> 7' h7
