@@ -22,7 +22,7 @@ Result<wire::AcmAddress> parse_address(std::string_view word) {
 Result<std::vector<Assignment>> read_assignments(const std::string& file, bool allow_ip,
                                                  const Complain& complain) {
   std::vector<Assignment> assignments;
-  TRY(read_lines(file, complain, [&](Words words) -> Result<void> {
+  TRY(read_lines(file, complain, [&](Words words, std::size_t) -> Result<void> {
     if (words.size() != 4) return fail(EINVAL, "write `NAME DEVICE PORT PKEY`");
     const wire::AcmAddress address = TRY(parse_address(words[0]));
     if (address.is_ip() && !allow_ip) {
@@ -40,7 +40,7 @@ Result<std::vector<Assignment>> read_assignments(const std::string& file, bool a
 
 Result<Hosts> read_hosts(const std::string& file, const Complain& complain) {
   Hosts hosts;
-  TRY(read_lines(file, complain, [&](Words words) -> Result<void> {
+  TRY(read_lines(file, complain, [&](Words words, std::size_t) -> Result<void> {
     if (words.size() != 2) return fail(EINVAL, "write `ADDRESS GID`");
     const wire::AcmAddress address = TRY(parse_address(words[0]));
     const auto gid = wire::AcmAddress::parse(words[1]);

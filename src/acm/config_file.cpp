@@ -42,8 +42,12 @@ void split_words(std::string_view line, std::string_view separators,
 
 }  // namespace
 
+std::string at_line(std::string_view file, std::size_t line, std::string_view what) {
+  return fmt::format("{}:{}: {}", file, line, what);
+}
+
 Result<void> read_lines(const std::string& file, const Complain& complain,
-                        const std::function<Result<void>(Words)>& take,
+                        const std::function<Result<void>(Words, std::size_t)>& take,
                         std::string_view separators) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream{std::fopen(file.c_str(), "re"),
                                                                std::fclose};
@@ -53,16 +57,16 @@ Result<void> read_lines(const std::string& file, const Complain& complain,
   std::size_t complaints = 0;
   for (std::size_t number = 1;; ++number) {
     const Result<bool> more = next_line(stream.get(), line);
-    if (!more) return fail(more.error().code, "{}:{}: {}", file, number, more.error().why);
+    if (!more) return fail(more.error().code, "{}", at_line(file, number, more.error().why));
     if (!*more) return {};
     // Files that were joined have a byte order mark in the middle too.
     constexpr std::string_view bom = "\xef\xbb\xbf";
     split_words(std::string_view{line}.substr(line.starts_with(bom) ? bom.size() : 0), separators,
                 words);
     if (words.empty()) continue;
-    if (const Result<void> taken = take(words); !taken && ++complaints <= most_complaints) {
-      complain(fmt::format("{}:{}: {}{}", file, number, taken.error().why,
-                           complaints == most_complaints ? " (and no more are shown)" : ""));
+    if (const Result<void> taken = take(words, number); !taken && ++complaints <= most_complaints) {
+      complain(at_line(file, number, taken.error().why) +
+               (complaints == most_complaints ? " (and no more are shown)" : ""));
     }
   }
 }

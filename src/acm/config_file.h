@@ -17,10 +17,13 @@ using Words = std::span<const std::string_view>;
 /// Gets "FILE:LINE: what is wrong".
 using Complain = std::function<void(const std::string&)>;
 
-/// Calls `take` with the words of each line that has any before its `#` comment. A line that `take`
-/// refuses is complained of and skipped. Fails only if the file cannot be read as text.
+/// "FILE:LINE: what"
+std::string at_line(std::string_view file, std::size_t line, std::string_view what);
+
+/// Calls `take` with the words and number of each line that has any before its `#` comment. A line
+/// that `take` refuses is complained of and skipped. Fails only if the file cannot be read as text.
 Result<void> read_lines(const std::string& file, const Complain& complain,
-                        const std::function<Result<void>(Words)>& take,
+                        const std::function<Result<void>(Words, std::size_t)>& take,
                         std::string_view separators = " \t");
 
 bool same_word(std::string_view a, std::string_view b);

@@ -25,7 +25,10 @@ Core::Core(EventLoop& loop, const Configuration& configuration)
 
 Core::~Core() = default;
 
+Result<void> Core::check() { return plugins_.load_assigned(); }
+
 Result<void> Core::open_ports(const paths::Files& files) {
+  TRY(plugins_.load_assigned());
   umad_debug(options().umad_debug_level);
   devices_ = find_devices();
   if (devices_.empty()) {
@@ -60,6 +63,8 @@ Result<void> Core::open_ports(const paths::Files& files) {
   }
   if (ports_.empty()) return refused;
   while (!std::ranges::all_of(ports_, &Port::has_started)) run_once();
+  const auto is_refused = [](const auto& port) { return port->refusal().has_value(); };
+  if (std::ranges::all_of(ports_, is_refused)) return Failure{*ports_.front()->refusal()};
   return {};
 }
 

@@ -14,7 +14,10 @@ class Core final : public Port::Owner, RequestHandler {
   Core(EventLoop& loop, const Configuration& configuration);
   ~Core();
 
-  /// Returns once each port's state is known. Fails if there is no InfiniBand port.
+  /// Finds what is wrong with the configuration on this host, without opening a port.
+  Result<void> check();
+  /// Returns once each port's state is known. Fails if there is no InfiniBand port, or if the
+  /// providers refuse them all.
   Result<void> open_ports(const paths::Files& files);
   void serve(Fd clients, Fd kernel);
   void run_once();

@@ -106,6 +106,13 @@ void allow_many_clients() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+/// It is never destroyed, since a plug-in's threads may call in until the process ends.
+Core& make_core(const Configuration& configuration) {
+  static EventLoop& loop = *new EventLoop;
+  static Core& core = *new Core{loop, configuration};
+  return core;
+}
+
 Result<void> serve(const Arguments& arguments, const Configuration& configuration,
                    const std::vector<std::string>& problems) {
   const Options& options = configuration.options;
@@ -124,9 +131,7 @@ Result<void> serve(const Arguments& arguments, const Configuration& configuratio
   const Fd signals = TRY(catch_termination());
   allow_many_clients();
 
-  // Neither is ever destroyed, since a plug-in's threads may call in until the process ends.
-  static EventLoop& loop = *new EventLoop;
-  static Core& core = *new Core{loop, configuration};
+  Core& core = make_core(configuration);
   const Result<void> opened = core.open_ports(arguments.files).and_then([&] {
     return sockets.open(options, arguments.files);
   });
@@ -137,7 +142,8 @@ Result<void> serve(const Arguments& arguments, const Configuration& configuratio
     if (parent) leave_terminal(parent);
 
     bool stopping = false;
-    const EventLoop::Watch watch{loop, signals.get(), [&](std::uint32_t) { stopping = true; }};
+    const EventLoop::Watch watch{core.loop(), signals.get(),
+                                 [&](std::uint32_t) { stopping = true; }};
     while (!stopping) core.run_once();
   }
   core.stop();
@@ -154,7 +160,10 @@ Result<int> run(int argc, char** argv) {
                                             tell_terminal(problem);
                                             problems.push_back(problem);
                                           }));
-  if (arguments.check) return problems.empty() ? 0 : 1;
+  if (arguments.check) {
+    TRY(make_core(configuration).check());
+    return problems.empty() ? 0 : 1;
+  }
   TRY(serve(arguments, configuration, problems));
   return 0;
 }

@@ -90,7 +90,7 @@ std::vector<std::pair<std::string_view, Setter>> setters_of(Options& o) {
   };
 }
 
-Result<void> assign_provider(Options& options, Words words) {
+Result<void> assign_provider(Options& options, Words words, std::size_t line) {
   if (words.size() != 3)
     return fail(EINVAL, "write `provider NAME PREFIX` or `provider NAME default`");
   if (same_word(words[2], "default")) {
@@ -99,6 +99,7 @@ Result<void> assign_provider(Options& options, Words words) {
     const std::uint64_t prefix = TRY(parse_number(words[2], 0, UINT64_MAX, 16));
     options.providers[prefix] = words[1];
   }
+  options.provider_lines[std::string{words[1]}] = line;
   return {};
 }
 
@@ -107,8 +108,8 @@ Result<void> assign_provider(Options& options, Words words) {
 Result<Options> read_options(const std::string& file, const Complain& complain) {
   Options options;
   const auto setters = setters_of(options);
-  TRY(read_lines(file, complain, [&](Words words) -> Result<void> {
-    if (same_word(words[0], "provider")) return assign_provider(options, words);
+  TRY(read_lines(file, complain, [&](Words words, std::size_t line) -> Result<void> {
+    if (same_word(words[0], "provider")) return assign_provider(options, words, line);
     for (const auto& [name, set] : setters) {
       if (!same_word(name, words[0])) continue;
       if (words.size() == 1) return fail(EINVAL, "{} takes one value", name);

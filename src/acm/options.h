@@ -52,6 +52,9 @@ struct Options {
   /// By subnet prefix.
   std::map<std::uint64_t, std::string> providers;
 
+  /// Where the option file names each provider.
+  std::map<std::string, std::size_t> provider_lines;
+
   bool operator==(const Options&) const = default;
 };
 

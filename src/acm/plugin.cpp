@@ -155,6 +155,21 @@ Result<Plugins::Loaded> Plugins::find(std::string_view name) {
               services().options().provider_lib_path, name);
 }
 
+Result<void> Plugins::load_assigned() {
+  const Options& options = services().options();
+  for (const auto& [name, line] : options.provider_lines) {
+    const auto is_its = [&wanted = name](const auto& subnet) { return subnet.second == wanted; };
+    const bool is_used =
+        name == options.default_provider || std::ranges::any_of(options.providers, is_its);
+    if (!is_used || same_word(name, builtin_provider_name)) continue;
+    if (const auto found = find(name); !found) {
+      return fail(ENOENT, "{}",
+                  at_line(services().configuration().option_file, line, found.error().why));
+    }
+  }
+  return {};
+}
+
 Result<std::unique_ptr<Provider>> Plugins::make_provider(std::string_view name, Port& port) {
   const auto [plugin, uses_verbs] = TRY(find(name));
   const Device& device = port.device();

@@ -17,7 +17,7 @@ struct PluginPort : abi::Port {
   std::vector<Gid> gids;
 };
 
-/// Loads plug-ins when a port first needs them. None is ever unloaded, since they start threads.
+/// Loads plug-ins if the options name one. None is ever unloaded, since they start threads.
 class Plugins {
  public:
   /// Plug-ins call back through C functions, so a process has one of these.
@@ -27,6 +27,9 @@ class Plugins {
 
   /// The core that those functions reach.
   static Services& services();
+
+  /// Fails if the options assign a provider that does not exist.
+  Result<void> load_assigned();
 
   /// `name` is what the plug-in calls itself.
   Result<std::unique_ptr<Provider>> make_provider(std::string_view name, Port& port);

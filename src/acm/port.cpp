@@ -117,6 +117,7 @@ void Port::activate(Time now) {
   watch_.emplace(queue_, gid(), hears_reports_, static_cast<Listener&>(*this));
   watch_->start(now);
   auto provider = owner_.make_provider(*this);
+  refusal_ = provider ? std::nullopt : std::optional{provider.error()};
   if (!provider) {
     log(Level::notice, "{} is not served: {}", name_, provider.error().why);
     return deactivate(now);

@@ -41,6 +41,8 @@ class Port final : sa::SubnetWatch::Listener {
   Simulator* simulator() { return simulator_.get(); }
   /// Null while the port is not active.
   Provider* provider() { return provider_.get(); }
+  /// Why the port had no provider when it was last active.
+  const std::optional<Error>& refusal() const { return refusal_; }
   /// In the order of the P_Key table. There are some exactly while there is a provider.
   std::list<Endpoint>& endpoints() { return endpoints_; }
 
@@ -82,6 +84,7 @@ class Port final : sa::SubnetWatch::Listener {
   PortAttributes attributes_;
   std::list<Endpoint> endpoints_;
   std::unique_ptr<Provider> provider_;
+  std::optional<Error> refusal_;
   std::optional<sa::SubnetWatch> watch_;
 
   bool started_ = false, stopped_ = false, reading_ = false, was_served_ = false;

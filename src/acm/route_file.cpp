@@ -47,7 +47,7 @@ Result<std::vector<sa::Paths>> read_routes(const std::string& file, const wire::
   std::map<Lid, Guid> owners;
   std::vector<wire::PathRecord> records;
   bool in_our_part = false, found = false;
-  const auto take = [&](Words words) -> Result<void> {
+  const auto take = [&](Words words, std::size_t) -> Result<void> {
     if (is_heading(words)) {
       in_our_part = false;
       const Heading heading = TRY(parse_heading(words));

@@ -155,4 +155,21 @@ plugin() {
 }
 test_plugin() { on_fabric plugin; }
 
+unusable_providers() {
+  write_files "provider_lib_path $VERBENA_BUILD/tests/acm-plugins" 'provider nosuch default' 'provider example default'
+  run check 0 verbena acm --check -O options -A addresses
+  local subnet
+  for subnet in default 0xfe80000000000001; do
+    write_files "provider nosuch $subnet"
+    run check 1 verbena acm --check -O options -A addresses
+    expect check "options:6: no plug-in in .* is the provider 'nosuch'"
+    run starter 1 "$IB_FABRIC" on h2 verbena acm -D -O options -A addresses
+    expect starter "options:6: no plug-in in .* is the provider 'nosuch'"
+  done
+  write_files 'provider ibacmp default' 'log_file daemon.log'
+  run starter 1 "$IB_FABRIC" on h2 verbena acm -D -O options -A addresses
+  expect starter 'the provider ibacmp needs a verbs device'
+}
+test_unusable_providers() { on_fabric unusable_providers; }
+
 run_fabric_tests "$@"
