@@ -22,7 +22,7 @@ Result<wire::AcmAddress> parse_address(std::string_view word) {
 Result<std::vector<Assignment>> read_assignments(const std::string& file, bool allow_ip,
                                                  const Complain& complain) {
   std::vector<Assignment> assignments;
-  TRY(read_lines(file, complain, [&](Words words, std::size_t) -> Result<void> {
+  TRY(read_lines(file, complain, [&](Words words, std::size_t line) -> Result<void> {
     if (words.size() != 4) return fail(EINVAL, "write `NAME DEVICE PORT PKEY`");
     const wire::AcmAddress address = TRY(parse_address(words[0]));
     if (address.is_ip() && !allow_ip) {
@@ -31,8 +31,11 @@ Result<std::vector<Assignment>> read_assignments(const std::string& file, bool a
     const unsigned port = TRY(parse_number(words[2], 1, 254));
     const auto pkey =
         same_word(words[3], "default") ? 0 : TRY(parse_number(words[3], 1, 0xffff, 16));
-    assignments.push_back(
-        {{address, std::string{words[0]}}, std::string{words[1]}, port, static_cast<Pkey>(pkey)});
+    assignments.push_back({{address, std::string{words[0]}},
+                           std::string{words[1]},
+                           port,
+                           static_cast<Pkey>(pkey),
+                           line});
     return {};
   }));
   return assignments;

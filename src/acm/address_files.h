@@ -24,6 +24,7 @@ struct Assignment {
   unsigned port = 0;
   /// Zero for "default", the first of the port's table.
   Pkey pkey{};
+  std::size_t line = 0;
   bool operator==(const Assignment&) const = default;
 };
 

@@ -9,7 +9,7 @@ namespace verbena::acm {
 
 /// All that the daemon reads when it starts.
 struct Configuration {
-  std::string option_file;
+  std::string option_file, address_file;
   Options options;
   /// Empty if there is no address file, and the ports then take the host's name.
   std::optional<std::vector<Assignment>> assignments;

@@ -18,14 +18,66 @@ std::string short_host_name() {
   return {name.data(), std::strcspn(name.data(), ".")};
 }
 
+bool names_port(const Assignment& line, const Device& device, unsigned port) {
+  return same_word(line.device, device.name) && line.port == port;
+}
+
 }  // namespace
 
-Core::Core(EventLoop& loop, const Configuration& configuration)
-    : loop_(loop), configuration_(configuration) {}
+Core::Core(EventLoop& loop, const Configuration& configuration, Complain complain)
+    : loop_(loop), configuration_(configuration), complain_(std::move(complain)) {}
 
 Core::~Core() = default;
 
-Result<void> Core::check() { return plugins_.load_assigned(); }
+Result<void> Core::check() {
+  devices_ = find_devices();
+  // Without an adapter, the files are presumably another host's.
+  if (!devices_.empty()) check_assigned_ports();
+  for (const Device& device : devices_) {
+    for (const Device::InfinibandPort port : device.ports) {
+      const auto read = device.read_port(port.number);
+      // ibsim's sysfs shows only the first P_Key.
+      if (read && read->is_active() && !device.simulated)
+        check_assigned_partitions(device, port.number, read->pkeys);
+    }
+  }
+  return plugins_.load_assigned();
+}
+
+void Core::check_assigned_ports() {
+  if (!configuration_.assignments) return;
+  for (const Assignment& line : *configuration_.assignments) {
+    bool exists = false;
+    std::string all;
+    for (const Device& device : devices_) {
+      for (const Device::InfinibandPort port : device.ports) {
+        exists |= names_port(line, device, port.number);
+        all += fmt::format("{}{} port {}", all.empty() ? "" : ", ", device.name, port.number);
+      }
+    }
+    if (exists) continue;
+    complain(at_line(configuration_.address_file, line.line,
+                     fmt::format("{} port {} is not one of this host's InfiniBand ports: {}",
+                                 line.device, line.port, all)));
+  }
+}
+
+void Core::check_assigned_partitions(const Device& device, unsigned port,
+                                     std::span<const Pkey> pkeys) {
+  if (!configuration_.assignments) return;
+  for (const Assignment& line : *configuration_.assignments) {
+    if (!names_port(line, device, port) || line.pkey == Pkey{}) continue;
+    const Pkey partition = wire::partition_of(line.pkey);
+    // Empty entries of the table are in partition 0, which is none.
+    if (partition != wire::partition_of({}) &&
+        std::ranges::count(pkeys, partition, wire::partition_of) != 0) {
+      continue;
+    }
+    complain(at_line(configuration_.address_file, line.line,
+                     fmt::format("{} port {} is not in partition {:#06x}, so {} is not served",
+                                 device.name, port, raw(line.pkey), line.local.text)));
+  }
+}
 
 Result<void> Core::open_ports(const paths::Files& files) {
   TRY(plugins_.load_assigned());
@@ -36,6 +88,7 @@ Result<void> Core::open_ports(const paths::Files& files) {
                 "this host has no InfiniBand port. To try the daemon on a simulated subnet, run it "
                 "under ibsim");
   }
+  check_assigned_ports();
   unlink(files.table().c_str());
   if (!options().acme_plus_kernel_only)
     table_ = TRY(paths::TableWriter::create(files.table(), options().max_paths));
@@ -124,6 +177,7 @@ void Core::answer(ClientId client, const wire::AcmHeader& header, Bytes body) {
 }
 
 Result<std::unique_ptr<Provider>> Core::make_provider(Port& port) {
+  check_assigned_partitions(port.device(), port.number(), port.attributes().pkeys);
   const auto assigned = options().providers.find(port.attributes().info.gid_prefix);
   const std::string& name =
       assigned != options().providers.end() ? assigned->second : options().default_provider;
@@ -150,8 +204,7 @@ std::vector<LocalAddress> Core::addresses_of(const Endpoint& endpoint) const {
   }
   if (configuration_.assignments) {
     for (const Assignment& line : *configuration_.assignments) {
-      if (same_word(line.device, port.device().name) && line.port == port.number() &&
-          in_partition(line.pkey)) {
+      if (names_port(line, port.device(), port.number()) && in_partition(line.pkey)) {
         addresses.push_back(line.local);
       }
     }

@@ -11,7 +11,7 @@ namespace verbena::acm {
 /// Owns the ports, and hands each request to the provider of the port that it leaves from.
 class Core final : public Port::Owner, RequestHandler {
  public:
-  Core(EventLoop& loop, const Configuration& configuration);
+  Core(EventLoop& loop, const Configuration& configuration, Complain complain);
   ~Core();
 
   /// Finds what is wrong with the configuration on this host, without opening a port.
@@ -29,6 +29,7 @@ class Core final : public Port::Owner, RequestHandler {
   const Configuration& configuration() const override { return configuration_; }
   paths::TableWriter* table() override { return table_.get(); }
   Counters& counters() override { return counters_; }
+  void complain(const std::string& problem) override { complain_(problem); }
   void answer(ClientId client, const wire::AcmHeader& header, Bytes body) override;
 
  private:
@@ -40,6 +41,8 @@ class Core final : public Port::Owner, RequestHandler {
   // core.cpp: ports, addresses and time.
   Result<std::unique_ptr<Provider>> make_provider(Port& port) override;
   std::vector<LocalAddress> addresses_of(const Endpoint& endpoint) const override;
+  void check_assigned_ports();
+  void check_assigned_partitions(const Device& device, unsigned port, std::span<const Pkey> pkeys);
   void on_device_event(const Device& device);
   void on_network_change();
   void run_until(Time deadline);
@@ -73,6 +76,7 @@ class Core final : public Port::Owner, RequestHandler {
 
   EventLoop& loop_;
   const Configuration& configuration_;
+  Complain complain_;
   Counters counters_;
   std::unique_ptr<paths::TableWriter> table_;
   paths::KeyRules rules_;

@@ -52,6 +52,11 @@ void tell_terminal(const std::string& text) {
   std::fprintf(stderr, "verbena acm: %s\n", printable(text).c_str());
 }
 
+/// For what the terminal has been told.
+void add_to_log(const std::string& problem) {
+  if (!log_is_stderr()) log(Level::notice, "{}", problem);
+}
+
 /// Returns in the child, with a pipe on which it says that it is ready. The parent exits then, so
 /// whoever starts the daemon sees why it failed, and can use it at once if it did not.
 Result<Fd> fork_into_background() {
@@ -107,9 +112,9 @@ void allow_many_clients() {
 }
 
 /// It is never destroyed, since a plug-in's threads may call in until the process ends.
-Core& make_core(const Configuration& configuration) {
+Core& make_core(const Configuration& configuration, const Complain& complain) {
   static EventLoop& loop = *new EventLoop;
-  static Core& core = *new Core{loop, configuration};
+  static Core& core = *new Core{loop, configuration, complain};
   return core;
 }
 
@@ -125,13 +130,14 @@ Result<void> serve(const Arguments& arguments, const Configuration& configuratio
   if (const auto opened = open_log(options.log_file, options.log_level); !opened) {
     tell_terminal("logging to standard error: " + opened.error().why);
   }
-  for (const std::string& problem : problems) {
-    if (!log_is_stderr()) log(Level::notice, "{}", problem);
-  }
+  std::ranges::for_each(problems, add_to_log);
   const Fd signals = TRY(catch_termination());
   allow_many_clients();
 
-  Core& core = make_core(configuration);
+  Core& core = make_core(configuration, [](const std::string& problem) {
+    tell_terminal(problem);
+    add_to_log(problem);
+  });
   const Result<void> opened = core.open_ports(arguments.files).and_then([&] {
     return sockets.open(options, arguments.files);
   });
@@ -154,14 +160,14 @@ Result<int> run(int argc, char** argv) {
   const Arguments arguments = TRY(parse_arguments(argc, argv));
 
   std::vector<std::string> problems;
+  const Complain complain = [&](const std::string& problem) {
+    tell_terminal(problem);
+    problems.push_back(problem);
+  };
   static Configuration& configuration = *new Configuration;
-  configuration = TRY(Configuration::read(arguments.option_file, arguments.address_file,
-                                          [&](const std::string& problem) {
-                                            tell_terminal(problem);
-                                            problems.push_back(problem);
-                                          }));
+  configuration = TRY(Configuration::read(arguments.option_file, arguments.address_file, complain));
   if (arguments.check) {
-    TRY(make_core(configuration).check());
+    TRY(make_core(configuration, complain).check());
     return problems.empty() ? 0 : 1;
   }
   TRY(serve(arguments, configuration, problems));

@@ -58,6 +58,8 @@ class Services {
   /// Null where libraries are not served.
   virtual paths::TableWriter* table() = 0;
   virtual Counters& counters() = 0;
+  /// Of something in a file. Whoever is starting the daemon sees it, and so does the log.
+  virtual void complain(const std::string& problem) = 0;
   virtual void answer(ClientId client, const wire::AcmHeader& header, Bytes body) = 0;
 
   const Options& options() const { return configuration().options; }

@@ -172,4 +172,30 @@ unusable_providers() {
 }
 test_unusable_providers() { on_fabric unusable_providers; }
 
+# in_background STATUS: starts the daemon with -D. Its log is daemon.log.
+in_background() {
+  echo 'log_file daemon.log' >>options
+  run starter "$1" "$IB_FABRIC" on h2 verbena acm -D -O options -A addresses
+}
+stop_background() {
+  kill "$(<run/ibacm.pid)"
+  eventually has_gone run/ibacm-unix.sock
+}
+
+addresses_that_match_nothing() {
+  write_files
+  printf '%s\n' 'a ibsim9 1 default' 'b ibsim0 2 default' 'c ibsim0 1 0x8055' 'd IBSIM0 1 7fff' >>addresses
+  local ports=("addresses:3: ibsim9 port 1 is not one of this host's InfiniBand ports: ibsim0 port 1$"
+    'addresses:4: ibsim0 port 2 is not one') name
+  run check 1 "$IB_FABRIC" on h2 verbena acm --check -O options -A addresses
+  expect check "${ports[@]}"
+  in_background 0
+  stop_background
+  for name in starter daemon; do
+    expect $name "${ports[@]}" 'addresses:5: ibsim0 port 1 is not in partition 0x8055, so c is not served'
+    expect_no $name 'addresses:[126]:'
+  done
+}
+test_addresses_that_match_nothing() { on_fabric addresses_that_match_nothing; }
+
 run_fabric_tests "$@"

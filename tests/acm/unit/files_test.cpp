@@ -122,9 +122,9 @@ TEST_F(Files, AssignmentsTakeHexPkeysAndIpAddressesOnlyIfAllowed) {
   const std::string file =
       scratch.write("a", "Node mlx5_0 1 default\nother mlx5_0 2 8001\n192.0.2.1 mlx5_0 1 0xffff\n");
   const auto lines = read_assignments(file, false, complain);
-  EXPECT_TRUE(lines ==
-              (std::vector<Assignment>{{{address("node"), "Node"}, "mlx5_0", 1, Pkey{}},
-                                       {{address("other"), "other"}, "mlx5_0", 2, Pkey{0x8001}}}));
+  EXPECT_TRUE(lines == (std::vector<Assignment>{
+                           {{address("node"), "Node"}, "mlx5_0", 1, Pkey{}, 1},
+                           {{address("other"), "other"}, "mlx5_0", 2, Pkey{0x8001}, 2}}));
   EXPECT_EQ(problems, std::vector<std::string>{
                           "a:3: an IP address here needs the option `support_ips_in_addr_cfg 1`"});
   EXPECT_EQ(read_assignments(file, true, complain)->size(), 3U);
