@@ -231,10 +231,9 @@ class BuiltinProvider final : public Provider {
   void load_route_file() {
     wire::PathRecord from = own_path({});
     from.packet_lifetime = port_.attributes().info.subnet_timeout;
-    auto routes =
-        read_routes(services_.options().route_data_file, from,
-                    [](const std::string& problem) { log(Level::notice, "{}", problem); });
-    if (!routes) return log(Level::notice, "{}", routes.error().why);
+    auto routes = read_routes(services_.options().route_data_file, from,
+                              [this](const std::string& problem) { services_.complain(problem); });
+    if (!routes) return services_.complain(routes.error().why);
     // The file does not say who shares a partition, so it stands only for the port's first.
     for (sa::Paths& paths : *routes) {
       for (wire::PathRecord& path : paths) path.pkey = port_.endpoints().front().pkey;

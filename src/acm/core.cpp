@@ -6,6 +6,7 @@
 
 #include "acm/builtin_provider.h"
 #include "acm/log.h"
+#include "acm/route_file.h"
 #include "base/clock.h"
 #include "net/netlink.h"
 
@@ -30,6 +31,8 @@ Core::Core(EventLoop& loop, const Configuration& configuration, Complain complai
 Core::~Core() = default;
 
 Result<void> Core::check() {
+  if (options().route_preload == Options::RoutePreload::file)
+    check_routes(options().route_data_file, complain_);
   devices_ = find_devices();
   // Without an adapter, the files are presumably another host's.
   if (!devices_.empty()) check_assigned_ports();

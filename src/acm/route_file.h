@@ -14,4 +14,7 @@ namespace verbena::acm {
 Result<std::vector<sa::Paths>> read_routes(const std::string& file, const wire::PathRecord& from,
                                            const Complain& complain);
 
+/// Complains of what is wrong in any port's part.
+void check_routes(const std::string& file, const Complain& complain);
+
 }  // namespace verbena::acm

@@ -198,4 +198,17 @@ addresses_that_match_nothing() {
 }
 test_addresses_that_match_nothing() { on_fabric addresses_that_match_nothing; }
 
+bad_route_file() {
+  write_files 'route_preload opensm_full_v1' 'route_data_file routes'
+  printf '%s\n' 'Channel Adapter 0x0002000000020001, base LID 2, LMC 0, port 1' '0x0002 : 0 : 4 : 3' >routes
+  run check 0 verbena acm --check -O options -A addresses
+  echo '0x0002 : 0 : 9 : 3' >>routes
+  run check 1 verbena acm --check -O options -A addresses
+  in_background 0
+  stop_background
+  local name
+  for name in check starter daemon; do expect $name "routes:3: '9' is not an MTU code"; done
+}
+test_bad_route_file() { on_fabric bad_route_file; }
+
 run_fabric_tests "$@"

@@ -161,6 +161,25 @@ TEST_F(Files, RoutesComeFromThisPortsPartOnly) {
   EXPECT_EQ(read_routes(scratch.write("r", clean), from, complain).error().code, ESTALE);
 }
 
+TEST_F(Files, BadRoutesAreNamedInEveryPart) {
+  check_routes(
+      scratch.write("r",
+                    "Switch 0xa, base LID 2, LMC 0, port 0\n2 : 0 : 6 : 3\n2 : 0 : 128 : 3\n"
+                    "2 : 0 : 1 : 2\nSwitch 0xb, base LID 3, LMC 0, port 0\n2 : 0 : 4 : 1\n"
+                    "2 : 0 : 4 : 25\n2 : 0 : 5 : 24\n9 : 0 : 4 : 3\n"),
+      complain);
+  check_routes(scratch.write("other", "2 : 0 : 4 : 3\n"), complain);
+  check_routes(scratch.path + "/none", complain);
+  EXPECT_EQ(problems, (std::vector<std::string>{
+                          "r:2: '6' is not an MTU code, from 1 (256 bytes) to 5 (4096)",
+                          "r:3: '128' is not an MTU code, from 1 (256 bytes) to 5 (4096)",
+                          "r:6: '1' is not a rate code, from 2 to 24",
+                          "r:7: '25' is not a rate code, from 2 to 24",
+                          "r: no heading names the port with LID 9",
+                          "other has no heading, so it is not OpenSM's full dump",
+                          "none: No such file or directory"}));
+}
+
 TEST_F(Files, IpoibAddressesGetTheirPortAndPartition) {
   struct Link {
     sockaddr_ll start{.sll_family = AF_PACKET, .sll_hatype = ARPHRD_INFINIBAND, .sll_halen = 20};
