@@ -16,7 +16,13 @@ Result<Configuration> Configuration::read(const std::optional<std::string>& opti
     all.assignments = TRY(assignments);
   }
 
-  if (all.options.addr_preload) all.hosts = TRY(read_hosts(all.options.addr_data_file, complain));
+  if (!all.options.addr_preload) return all;
+  // As in ibacm, a preload that fails does not stop the daemon: names can still be asked for.
+  if (auto hosts = read_hosts(all.options.addr_data_file, complain)) {
+    all.hosts = std::move(*hosts);
+  } else {
+    complain(hosts.error().why);
+  }
   return all;
 }
 

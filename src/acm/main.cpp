@@ -9,10 +9,12 @@
 
 #include <csignal>
 #include <cstdio>
+#include <thread>
 
 #include "acm/core.h"
 #include "acm/log.h"
 #include "acm/sockets.h"
+#include "base/clock.h"
 #include "base/printable.h"
 
 namespace verbena::acm {
@@ -82,14 +84,23 @@ void leave_terminal(const Fd& parent) {
 }
 
 /// The lock is the one that ibacm takes, so the two never run at once.
-Result<Fd> take_lock(const std::string& file) {
+Result<Fd> take_lock(const Configuration& configuration, const paths::Files& files) {
+  const Options& options = configuration.options;
+  const bool is_named = !options.lock_file.empty();
+  const std::string file = is_named ? options.lock_file : files.lock_file();
+  const std::string place =
+      is_named ? at_line(configuration.option_file, options.lock_file_line, "lock_file: ") : "";
   Fd fd{open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0640)};
   if (!fd) {
-    return fail(errno, "{}: {}. Run as root, or name a folder of your own with --run-dir", file,
-                std::strerror(errno));
+    return fail(errno, "{}{}: {}. Run as root, or {}name a folder of your own with --run-dir",
+                place, file, std::strerror(errno), is_named ? "remove this line and " : "");
   }
-  if (lockf(fd.get(), F_TLOCK, 0) != 0)
-    return fail(EBUSY, "another verbena acm or ibacm holds {}", file);
+  // A daemon that was just told to stop takes half a second at most to leave the SA.
+  const Time limit = now() + 1s;
+  while (lockf(fd.get(), F_TLOCK, 0) != 0) {
+    if (now() >= limit) return fail(EBUSY, "{}another verbena acm or ibacm holds {}", place, file);
+    std::this_thread::sleep_for(10ms);
+  }
   if (ftruncate(fd.get(), 0) != 0 || dprintf(fd.get(), "%d\n", getpid()) < 0)
     return fail_errno(file);
   return fd;
@@ -123,8 +134,7 @@ Result<void> serve(const Arguments& arguments, const Configuration& configuratio
   const Options& options = configuration.options;
   Fd parent;
   if (arguments.background && !arguments.systemd) parent = TRY(fork_into_background());
-  const Fd lock =
-      TRY(take_lock(options.lock_file.empty() ? arguments.files.lock_file() : options.lock_file));
+  const Fd lock = TRY(take_lock(configuration, arguments.files));
   Sockets sockets;
   if (arguments.systemd) TRY(sockets.inherit());
   if (const auto opened = open_log(options.log_file, options.log_level); !opened) {

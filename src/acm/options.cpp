@@ -113,6 +113,7 @@ Result<Options> read_options(const std::string& file, const Complain& complain) 
     for (const auto& [name, set] : setters) {
       if (!same_word(name, words[0])) continue;
       if (words.size() == 1) return fail(EINVAL, "{} takes one value", name);
+      if (name == "lock_file") options.lock_file_line = line;
       // The rest of the line, since a file's name may have blanks.
       const Result<void> done = set({words[1].begin(), words.back().end()});
       return done ? done : fail(EINVAL, "{}: {}", name, done.error().why);

@@ -52,7 +52,8 @@ struct Options {
   /// By subnet prefix.
   std::map<std::uint64_t, std::string> providers;
 
-  /// Where the option file names each provider.
+  /// Where the option file names the lock, and each provider.
+  std::size_t lock_file_line = 0;
   std::map<std::string, std::size_t> provider_lines;
 
   bool operator==(const Options&) const = default;

@@ -88,6 +88,9 @@ test_refusals() {
   expect bad "ibacm_opts.cfg:$(wc -l <ibacm_opts.cfg): retries: 'many'"
   run missing 1 verbena acm -P -A nothing
   expect missing 'nothing: No such file'
+  printf '%s\n' 'log_file stderr' 'lock_file nowhere/ibacm.pid' >options
+  run lock 1 verbena acm -P -O options --run-dir .
+  expect lock 'options:2: lock_file: nowhere/ibacm.pid: No such file.* remove this line'
 }
 
 lmc_and_partitions() {
@@ -210,5 +213,29 @@ bad_route_file() {
   for name in check starter daemon; do expect $name "routes:3: '9' is not an MTU code"; done
 }
 test_bad_route_file() { on_fabric bad_route_file; }
+
+missing_preloads() {
+  write_files 'route_preload opensm_full_v1' 'route_data_file routes'
+  rm hosts
+  run check 1 verbena acm --check -O options -A addresses
+  in_background 0
+  resolves 'LID 2 -> 7' "$(gid 7)" || true
+  stop_background
+  expect resolve 'LID 2 -> 7'
+  local name
+  for name in check starter; do expect $name 'hosts: No such file' 'routes: No such file'; done
+}
+test_missing_preloads() { on_fabric missing_preloads; }
+
+restart_at_once() {
+  start_daemon
+  # With the SA silent, the old daemon holds the lock for as long as it ever does.
+  "$IB_FABRIC" sm pause
+  kill "${process_of[daemon]}"
+  start next "$IB_FABRIC" on h3 verbena acm -P -O options
+  await next has_printed next 'is ready'
+  finish daemon
+}
+test_restart_at_once() { on_fabric restart_at_once; }
 
 run_fabric_tests "$@"
