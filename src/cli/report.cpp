@@ -80,10 +80,7 @@ Result<int> report_on_capture(const Arguments& arguments) {
   tracker.finish();
 
   const report::Census& census = tracker.census();
-  auto notes = caveats(census, capture.ends_abruptly());
-  if (!read)
-    notes.push_back(
-        fmt::format("reading stopped after frame {}: {}", census.frames, read.error().why));
+  const auto notes = caveats(census, capture.ends_abruptly(), read ? "" : read.error().why);
   TRY(print((has_listed ? "\n" : "") + text_summary(summary, census)));
   for (const std::string& note : notes) print_warning(note);
   if (page_path)

@@ -57,9 +57,11 @@ std::string in_words(const Census& census) {
                      grouped(census.roce_packets), in_words(census.length));
 }
 
-std::vector<std::string> caveats(const Census& census, bool ends_abruptly) {
+std::vector<std::string> caveats(const Census& census, bool ends_abruptly,
+                                 std::string_view read_error) {
   std::vector<std::string> notes;
-  if (census.roce_packets == 0)
+  const bool was_read = read_error.empty() && !(ends_abruptly && census.frames == 0);
+  if (census.roce_packets == 0 && was_read)
     notes.emplace_back(
         "nothing here is for UDP port 4791. An adapter's RDMA traffic bypasses its network "
         "interface: capture on the RDMA device, as in `tcpdump -i mlx5_0`, or on a mirror port");
@@ -81,6 +83,8 @@ std::vector<std::string> caveats(const Census& census, bool ends_abruptly) {
         "too many connections were open at once, so {} had to be reported before they ended",
         grouped(census.crowded_out)));
   if (ends_abruptly) notes.emplace_back("the file ends in the middle of a frame");
+  if (!read_error.empty())
+    notes.push_back(fmt::format("reading stopped after frame {}: {}", census.frames, read_error));
   return notes;
 }
 

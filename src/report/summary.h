@@ -35,6 +35,8 @@ class Summary {
 /// "29 frames, 29 of them RoCEv2, over 31.2 ms"
 std::string in_words(const Census& census);
 /// What keeps the report from being complete, and what to do about it.
-std::vector<std::string> caveats(const Census& census, bool ends_abruptly);
+/// `read_error` is why reading stopped early, if it did.
+std::vector<std::string> caveats(const Census& census, bool ends_abruptly,
+                                 std::string_view read_error = {});
 
 }  // namespace verbena::report

@@ -14,6 +14,9 @@ using Kind = Connection::Kind;
 constexpr Duration long_silence = 5s;
 /// A window sent again this often, with no answer, is not mere loss.
 constexpr std::uint32_t many_attempts = 3;
+/// A stack sends an MRA for any second copy of a message, so one alone does not show a slow
+/// program.
+constexpr Duration slow_answer = 100ms;
 
 std::string_view likely_cause(wire::NakCode code) {
   switch (code) {
@@ -118,7 +121,8 @@ class Judge {
   }
 
   void judge_silence(std::string_view request) {
-    if (!server_.mra) return judge_wait(client_.opening, request, Side::server);
+    if (!server_.mra || now_ - connection_.start < slow_answer)
+      return judge_wait(client_.opening, request, Side::server);
     find(Health::troubled,
          "the server got the REQ and asked for more time (MRA), but its program had not accepted "
          "when the capture ended, {} after the request",
@@ -147,14 +151,16 @@ class Judge {
     const Sightings& req = client_.opening;
     const Sightings& rep = server_.opening;
     const Sightings& answer = rep ? rep : server_.rej;
-    if (server_.mra && req) {
+    if (server_.mra && req && answer.first - req.first >= slow_answer) {
       find(Health::troubled,
            "the server's program took {} to answer, and its stack asked for more time (MRA)",
            in_words(answer.first - req.first));
     } else if (req.repeats() > 0 && req.last <= answer.first) {
       find_repeated_request("REQ");
     }
-    if (client_.mra) {
+    const Sightings& confirmation = client_.rtu ? client_.rtu : client_.rej;
+    const Duration confirmed = confirmation ? confirmation.first : now_;
+    if (client_.mra && confirmed - rep.first >= slow_answer) {
       find(Health::troubled,
            "the client's program was slow to confirm, and its stack asked for more time (MRA)");
     } else if (rep.repeats() > 0 && client_.rtu) {
@@ -196,8 +202,9 @@ class Judge {
       find(Health::failed, "{} stopped answering: {} sent its packets again {} in vain", to, from,
            times(traffic.resent_unanswered));
     } else if (traffic.resent > 0 && (traffic.not_ready_naks == 0 || traffic.sequence_naks > 0)) {
-      find(Health::troubled, "{} sent {} of its {} again", from, grouped(traffic.resent),
-           counted(traffic.packets - traffic.resent, "packet"));
+      find(Health::troubled, "{} sent {} and {}", from,
+           counted(traffic.packets - traffic.resent, "packet"),
+           counted(traffic.resent, "retransmission"));
     }
     if (traffic.sequence_naks > 0)
       find(Health::troubled, "packets from {} were lost or reordered ({})", from,

@@ -44,6 +44,18 @@ test_explains_an_empty_capture() {
   expect report '^0 connections' 'nothing here is for UDP port 4791'
 }
 
+test_does_not_judge_frames_that_it_could_not_read() {
+  head -c 24 "$captures/rping-ipv4.pcap" >damaged.pcap
+  head -c 400 /dev/zero | tr '\0' '\377' >>damaged.pcap
+  run report 1 verbena report damaged.pcap
+  expect report 'reading stopped after frame 0'
+  expect_no report 'nothing here'
+  head -c 60 "$captures/rping-ipv4.pcap" >partial.pcap
+  run report 0 verbena report partial.pcap
+  expect report 'ends in the middle of a frame'
+  expect_no report 'nothing here'
+}
+
 test_names_what_is_wrong_with_a_file() {
   : >empty
   gzip <"$captures/lost-req.pcap" >zipped

@@ -278,6 +278,28 @@ TEST_F(Exchange, RepliesThatNeverArriveAreTheWayBack) {
                  "the client never answered the REP, sent twice");
 }
 
+TEST_F(Exchange, AnMraBlamesAProgramOnlyIfItWasSlow) {
+  for (const Duration step : {Duration{300us}, Duration{1s}}) {
+    frames.clear();
+    time = {};
+    pace = step;
+    const bool is_slow = step == 1s;
+    request();
+    message(Side::server, wire::Mra{CommId{1}, CommId{1}});
+    EXPECT_EQ(analyse().verdicts.at(0).health, is_slow ? Health::troubled : Health::good);
+    message(Side::server, wire::Rep{CommId{1}, CommId{1}});
+    message(Side::client, wire::Mra{CommId{1}, CommId{1}});
+    message(Side::client, wire::Rtu{CommId{1}, CommId{1}});
+    const std::vector<std::string> findings = analyse().verdicts.at(0).findings;
+    if (is_slow) {
+      EXPECT_THAT(findings, ElementsAre(HasSubstr("the server's program took 2.00 s"),
+                                        HasSubstr("the client's program was slow")));
+    } else {
+      EXPECT_THAT(findings, ElementsAre());
+    }
+  }
+}
+
 TEST_F(Exchange, AFatalNakNamesTheOperation) {
   connect();
   data(Side::client, Operation::write_only, 5);
@@ -294,7 +316,12 @@ TEST_F(Exchange, LossThatIsRepairedAcrossAPsnWrapIsOnlyTrouble) {
     data(Side::client, Operation::send_only, psn);
   data(Side::server, Operation::acknowledge, 0xff'ffff, {wire::AckKind::nak, 0});
   for (const std::uint32_t psn : {0xff'ffff, 0, 1}) data(Side::client, Operation::send_only, psn);
-  expect_verdict(Outcome::connected, Health::troubled, "the client sent 3 of its 4 packets again");
+  expect_verdict(Outcome::connected, Health::troubled,
+                 "the client sent 4 packets and 3 retransmissions");
+  for (const std::uint32_t psn : {0xff'fffe, 0xff'ffff, 0, 1})
+    data(Side::client, Operation::send_only, psn);
+  expect_verdict(Outcome::connected, Health::troubled,
+                 "the client sent 4 packets and 7 retransmissions");
 }
 
 TEST_F(Exchange, APeerThatStopsAcknowledgingBreaksTheConnection) {
