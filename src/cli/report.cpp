@@ -42,7 +42,9 @@ std::string highlighted(report::Health health, std::string_view text) {
 }
 
 Result<> check_page_path(const std::string& page, const std::string& capture) {
-  if (is_same_file(page, capture)) return fail(EINVAL, "the page would overwrite the capture");
+  if (page == "-") return {};
+  if (is_same_file(page, capture) || report::looks_like_capture(page))
+    return fail(EINVAL, "the page would overwrite the capture {}; -o names the HTML file", page);
   return check_writable(page);
 }
 
@@ -81,11 +83,13 @@ Result<int> report_on_capture(const Arguments& arguments) {
 
   const report::Census& census = tracker.census();
   const auto notes = caveats(census, capture.ends_abruptly(), read ? "" : read.error().why);
-  TRY(print((has_listed ? "\n" : "") + text_summary(summary, census)));
+  const bool prints_page = page_path == "-";
+  if (!prints_page) TRY(print((has_listed ? "\n" : "") + text_summary(summary, census)));
   for (const std::string& note : notes) print_warning(note);
-  if (page_path)
-    TRY(write_file(*page_path,
-                   page.html(path.substr(path.rfind('/') + 1), summary, census, notes)));
+  if (page_path) {
+    const std::string html = page.html(path.substr(path.rfind('/') + 1), summary, census, notes);
+    TRY(prints_page ? print(html) : write_file(*page_path, html));
+  }
   return read ? 0 : 1;
 }
 
@@ -103,7 +107,8 @@ Command report_command() {
       .options = {{.name = "output",
                    .value = "PAGE",
                    .help = "Write one self-contained HTML page in place of the list. It has a "
-                           "ladder diagram for each connection and a histogram of set-up times.",
+                           "ladder diagram for each connection and a histogram of set-up times. - "
+                           "is standard output.",
                    .letter = 'o',
                    .completes = Completes::file},
                   {.name = "problems",

@@ -3,6 +3,8 @@
 #include <pcap/pcap.h>
 #include <sys/stat.h>
 
+#include <fstream>
+
 namespace verbena::report {
 namespace {
 
@@ -81,6 +83,18 @@ std::optional<double> Capture::progress() const {
   if (size_ == 0) return std::nullopt;
   const auto offset = static_cast<double>(std::ftell(pcap_file(handle_.get())));
   return std::clamp(offset / static_cast<double>(size_), 0.0, 1.0);
+}
+
+bool looks_like_capture(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
+  std::string start(4, 0);
+  std::ifstream{path}.read(start.data(), std::ssize(start));
+  // pcap in either byte order and precision, pcapng, gzip, zstd, xz and lz4.
+  constexpr std::array magics{"\xa1\xb2",     "\xd4\xc3\xb2\xa1", "\x4d\x3c\xb2\xa1",
+                              "\n\r\r\n",     "\x1f\x8b",         "\x28\xb5\x2f\xfd",
+                              "\xfd\x37\x7a", "\x04\x22\x4d\x18"};
+  return std::ranges::any_of(magics, [&](const char* magic) { return start.starts_with(magic); });
 }
 
 }  // namespace verbena::report

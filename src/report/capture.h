@@ -38,4 +38,7 @@ class Capture {
   bool ends_abruptly_ = false;
 };
 
+/// Whether a regular file starts like a capture of any frame type, or like a compressed one.
+bool looks_like_capture(const std::string& path);
+
 }  // namespace verbena::report

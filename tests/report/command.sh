@@ -76,6 +76,25 @@ test_never_overwrites_the_capture() {
   expect report 'cannot write missing/page.html'
 }
 
+test_never_overwrites_another_capture() {
+  local file
+  for file in pcap nsecpcap pcapng; do editcap -F $file "$captures/lost-rep.pcap" $file; done
+  gzip <pcap >zipped
+  for file in pcap nsecpcap pcapng zipped; do
+    cp $file before
+    run report 1 verbena report -o $file "$captures/lost-req.pcap"
+    expect report "would overwrite the capture $file"
+    cmp $file before
+  done
+}
+
+test_writes_the_page_to_standard_output() {
+  echo 'an earlier page' >page.html
+  run report 0 verbena report -o page.html "$captures/lost-req.pcap"
+  verbena report -o - "$captures/lost-req.pcap" | cmp - page.html
+  [[ ! -e ./- ]] || die 'it made a file named -'
+}
+
 test_fails_when_the_output_is_lost() {
   run report 1 verbena report "$captures/lost-req.pcap" -o /dev/full
   expect report 'No space left'
