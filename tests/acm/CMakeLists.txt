@@ -14,7 +14,9 @@ add_executable(migration migration.cpp)
 target_link_libraries(migration PRIVATE -l:librdmacm.so.1 -libverbs)
 add_executable(kernel_routes kernel_routes.cpp)
 target_link_libraries(kernel_routes PRIVATE verbena_paths -l:librdmacm.so.1 -libverbs)
-set_target_properties(migration kernel_routes PROPERTIES
+add_executable(register_service register_service.cpp)
+target_link_libraries(register_service PRIVATE verbena_wire -libumad)
+set_target_properties(migration kernel_routes register_service PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 add_test(NAME acm_kernel COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernel.sh --boot ${PROJECT_BINARY_DIR})

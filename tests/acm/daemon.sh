@@ -54,6 +54,16 @@ commands() {
 }
 test_commands() { on_fabric commands; }
 
+service() {
+  start_daemon
+  run register 0 "$IB_FABRIC" on h7 "$VERBENA_BUILD/tests/register_service" storage 0x1234
+  run register 0 "$IB_FABRIC" on h8 "$VERBENA_BUILD/tests/register_service" other 0x1235
+  expect_resolves "^storage: $(gid 2) -> $(gid 7), .*LID 2 -> 7 " --as service storage
+  expect_resolves 'LID 2 -> 8 ' --as service other
+  expect_resolves 'no such destination' --as service stor
+}
+test_service() { on_fabric service; }
+
 protocol() {
   start_daemon
   time_limit=200 run live 0 "$VERBENA_BUILD/tests/acm_live_test" --gtest_brief=1

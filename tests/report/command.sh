@@ -100,4 +100,34 @@ test_fails_when_the_output_is_lost() {
   expect report 'No space left'
 }
 
+report_from_pipe() { ASAN_OPTIONS=${ASAN_OPTIONS:-}:quarantine_size_mb=0 exec verbena report -o page.html pipe; }
+peak_kib() { awk '$1 == "VmHWM:" { print $2 }' "/proc/${process_of[report]}/status"; }
+
+test_memory_does_not_grow_with_the_capture() {
+  local peaks=() count
+  mkfifo pipe
+  for count in 30000 300000; do
+    start report report_from_pipe
+    {
+      "$VERBENA_BUILD/tests/many_connections" $count >&3
+      peaks+=("$(peak_kib)")
+    } 3>pipe
+    finish report
+  done
+  expect report '^300,000 connections: 300,000 rejected$'
+  # Keeping 32 bytes for each would show.
+  ((peaks[1] - peaks[0] < 8192)) || die "the peak grew from ${peaks[0]} KiB to ${peaks[1]} KiB"
+}
+
+test_shows_progress_only_on_a_terminal() {
+  "$VERBENA_BUILD/tests/many_connections" 30000 >many.pcap
+  # The pause after the first line holds the report up midway, however fast the machine is.
+  local slowly='verbena report many.pcap | { read -r; sleep 0.3; tail -n 2; }'
+  SHELL=/bin/bash script -qec "$slowly" /dev/null </dev/null >terminal.log
+  expect terminal $'\r''\[#+ *\] +[0-9]+%'$'\r'' {47,}'$'\r''30,000 connections'
+  run plain 0 bash -c "$slowly"
+  expect plain '^30,000 connections'
+  expect_no plain $'\r'
+}
+
 run_tests "$@"

@@ -218,5 +218,19 @@ TEST_F(SharedTable, AnAnswerThatMakesNoSenseIsAnError) {
   }
 }
 
+TEST(Statistics, ThoseOfAnotherVersionAreRefused) {
+  const Statistics sent{{.clients = 3}, {{wire::to_name("mlx5_0"), 1, {.manager_changes = 7}}}};
+  std::vector<std::uint8_t> body = sent.encode();
+  const std::size_t size = body.size();
+  EXPECT_EQ(Statistics::decode(body)->ports.at(0).figures.manager_changes, 7U);
+  // A counter more, a counter fewer, and nothing.
+  for (const std::size_t other : {size + 8, size - 8, std::size_t{0}}) {
+    body.resize(other);
+    const auto decoded = Statistics::decode(body);
+    ASSERT_FALSE(decoded) << other;
+    EXPECT_EQ(decoded.error().why, "the path daemon is of another version of verbena");
+  }
+}
+
 }  // namespace
 }  // namespace verbena::paths
