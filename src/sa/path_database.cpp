@@ -167,6 +167,8 @@ void PathDatabase::on_answer(Entry& entry, const Result<Records<wire::PathRecord
     outcome = entry.answer(0, Origin::unconfirmed);
   } else {
     outcome = Failure{records.error()};
+    // Confirming a path that the SA refuses would never end.
+    if (error == EINVAL && entry.origin == Origin::route_file) doubt(entry);
     if (entry.paths.empty()) {
       drop(entry);
     } else {

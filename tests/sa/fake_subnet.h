@@ -57,6 +57,8 @@ class FakeSa final : public mad::Link {
       case class_port_info: return found(header, std::vector{wire::ClassPortInfo{has_qos}});
       case switch_info_record: return found(header, std::vector{wire::SwitchInfoRecord{top_lid()}});
       case path_record: {
+        if (refuses_paths)
+          return respond(header, raw(wire::SaStatus::denied) << 8, std::vector<wire::PathRecord>{});
         auto whole = found(header, paths_for(wire::decode_at<wire::PathRecord>(data)));
         return cuts_tables ? cut(whole) : whole;
       }
@@ -84,6 +86,7 @@ class FakeSa final : public mad::Link {
   std::map<Gid, std::uint8_t> members;
   std::vector<wire::ServiceRecord> services;
   bool silent = false, cuts_tables = false, has_qos = false, refuses_subscriptions = false;
+  bool refuses_paths = false;
   unsigned busy_answers = 0;
   std::deque<Arrival> inbox;
   std::vector<wire::MadHeader> log;

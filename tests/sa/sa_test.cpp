@@ -366,6 +366,17 @@ TEST(RouteFile, OneForOtherLidsIsGivenUpWithinASecond) {
   for (const unsigned number : {100, 200}) EXPECT_EQ(node.lid_of(number), number + 300);
 }
 
+TEST(RouteFile, APathThatTheSaRefusesIsAskedForOnce) {
+  FakeSa sa{8};
+  sa.refuses_paths = true;
+  Node node{sa};
+  load_route_file(node, 8);
+  node.lid_of(7);
+  node.run(1min);
+  EXPECT_EQ(sa.path_queries(), 1U);
+  EXPECT_TRUE(node.published.empty());
+}
+
 TEST(RouteFile, ConfirmingWaitsForAnSaThatIsAway) {
   FakeSa sa{8};
   sa.lids[host(7)] = 99;
