@@ -48,7 +48,10 @@ class BuiltinProvider final : public Provider {
                    .lifetime = services.options().route_timeout}) {
     database_.set_qos(port.sa_has_qos());
     for (Endpoint& endpoint : port.endpoints()) open_partition(endpoint);
-    if (services.options().route_preload == Options::RoutePreload::file) load_route_file();
+    // Later, the file would bring back paths that have been found stale since.
+    if (services.options().route_preload == Options::RoutePreload::file &&
+        !port.was_served_before())
+      load_route_file();
   }
 
   ~BuiltinProvider() override {
@@ -143,7 +146,7 @@ class BuiltinProvider final : public Provider {
   }
 
   Time deadline() const override {
-    Time earliest = next_expiry_;
+    Time earliest = std::min(next_expiry_, database_.deadline());
     for (const Partition& partition : partitions_) {
       if (partition.names) earliest = std::min(earliest, partition.names->service().deadline());
     }
@@ -152,6 +155,7 @@ class BuiltinProvider final : public Provider {
 
   void advance(Time now) override {
     for_each_name_service([&](NameService& names) { names.advance(now); });
+    database_.advance(now);
     if (now < next_expiry_) return;
     next_expiry_ = now + expiry_period;
     database_.expire(now);
@@ -227,10 +231,9 @@ class BuiltinProvider final : public Provider {
   void load_route_file() {
     wire::PathRecord from = own_path({});
     from.packet_lifetime = port_.attributes().info.subnet_timeout;
-    auto routes =
-        read_routes(services_.options().route_data_file, from,
-                    [](const std::string& problem) { log(Level::notice, "{}", problem); });
-    if (!routes) return log(Level::notice, "{}", routes.error().why);
+    auto routes = read_routes(services_.options().route_data_file, from,
+                              [this](const std::string& problem) { services_.complain(problem); });
+    if (!routes) return services_.complain(routes.error().why);
     // The file does not say who shares a partition, so it stands only for the port's first.
     for (sa::Paths& paths : *routes) {
       for (wire::PathRecord& path : paths) path.pkey = port_.endpoints().front().pkey;

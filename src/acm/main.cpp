@@ -9,10 +9,12 @@
 
 #include <csignal>
 #include <cstdio>
+#include <thread>
 
 #include "acm/core.h"
 #include "acm/log.h"
 #include "acm/sockets.h"
+#include "base/clock.h"
 #include "base/printable.h"
 
 namespace verbena::acm {
@@ -52,6 +54,11 @@ void tell_terminal(const std::string& text) {
   std::fprintf(stderr, "verbena acm: %s\n", printable(text).c_str());
 }
 
+/// For what the terminal has been told.
+void add_to_log(const std::string& problem) {
+  if (!log_is_stderr()) log(Level::notice, "{}", problem);
+}
+
 /// Returns in the child, with a pipe on which it says that it is ready. The parent exits then, so
 /// whoever starts the daemon sees why it failed, and can use it at once if it did not.
 Result<Fd> fork_into_background() {
@@ -77,14 +84,23 @@ void leave_terminal(const Fd& parent) {
 }
 
 /// The lock is the one that ibacm takes, so the two never run at once.
-Result<Fd> take_lock(const std::string& file) {
+Result<Fd> take_lock(const Configuration& configuration, const paths::Files& files) {
+  const Options& options = configuration.options;
+  const bool is_named = !options.lock_file.empty();
+  const std::string file = is_named ? options.lock_file : files.lock_file();
+  const std::string place =
+      is_named ? at_line(configuration.option_file, options.lock_file_line, "lock_file: ") : "";
   Fd fd{open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0640)};
   if (!fd) {
-    return fail(errno, "{}: {}. Run as root, or name a folder of your own with --run-dir", file,
-                std::strerror(errno));
+    return fail(errno, "{}{}: {}. Run as root, or {}name a folder of your own with --run-dir",
+                place, file, std::strerror(errno), is_named ? "remove this line and " : "");
   }
-  if (lockf(fd.get(), F_TLOCK, 0) != 0)
-    return fail(EBUSY, "another verbena acm or ibacm holds {}", file);
+  // A daemon that was just told to stop takes half a second at most to leave the SA.
+  const Time limit = now() + 1s;
+  while (lockf(fd.get(), F_TLOCK, 0) != 0) {
+    if (now() >= limit) return fail(EBUSY, "{}another verbena acm or ibacm holds {}", place, file);
+    std::this_thread::sleep_for(10ms);
+  }
   if (ftruncate(fd.get(), 0) != 0 || dprintf(fd.get(), "%d\n", getpid()) < 0)
     return fail_errno(file);
   return fd;
@@ -106,27 +122,32 @@ void allow_many_clients() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+/// It is never destroyed, since a plug-in's threads may call in until the process ends.
+Core& make_core(const Configuration& configuration, const Complain& complain) {
+  static EventLoop& loop = *new EventLoop;
+  static Core& core = *new Core{loop, configuration, complain};
+  return core;
+}
+
 Result<void> serve(const Arguments& arguments, const Configuration& configuration,
                    const std::vector<std::string>& problems) {
   const Options& options = configuration.options;
   Fd parent;
   if (arguments.background && !arguments.systemd) parent = TRY(fork_into_background());
-  const Fd lock =
-      TRY(take_lock(options.lock_file.empty() ? arguments.files.lock_file() : options.lock_file));
+  const Fd lock = TRY(take_lock(configuration, arguments.files));
   Sockets sockets;
   if (arguments.systemd) TRY(sockets.inherit());
   if (const auto opened = open_log(options.log_file, options.log_level); !opened) {
     tell_terminal("logging to standard error: " + opened.error().why);
   }
-  for (const std::string& problem : problems) {
-    if (!log_is_stderr()) log(Level::notice, "{}", problem);
-  }
+  std::ranges::for_each(problems, add_to_log);
   const Fd signals = TRY(catch_termination());
   allow_many_clients();
 
-  // Neither is ever destroyed, since a plug-in's threads may call in until the process ends.
-  static EventLoop& loop = *new EventLoop;
-  static Core& core = *new Core{loop, configuration};
+  Core& core = make_core(configuration, [](const std::string& problem) {
+    tell_terminal(problem);
+    add_to_log(problem);
+  });
   const Result<void> opened = core.open_ports(arguments.files).and_then([&] {
     return sockets.open(options, arguments.files);
   });
@@ -137,7 +158,8 @@ Result<void> serve(const Arguments& arguments, const Configuration& configuratio
     if (parent) leave_terminal(parent);
 
     bool stopping = false;
-    const EventLoop::Watch watch{loop, signals.get(), [&](std::uint32_t) { stopping = true; }};
+    const EventLoop::Watch watch{core.loop(), signals.get(),
+                                 [&](std::uint32_t) { stopping = true; }};
     while (!stopping) core.run_once();
   }
   core.stop();
@@ -148,13 +170,16 @@ Result<int> run(int argc, char** argv) {
   const Arguments arguments = TRY(parse_arguments(argc, argv));
 
   std::vector<std::string> problems;
+  const Complain complain = [&](const std::string& problem) {
+    tell_terminal(problem);
+    problems.push_back(problem);
+  };
   static Configuration& configuration = *new Configuration;
-  configuration = TRY(Configuration::read(arguments.option_file, arguments.address_file,
-                                          [&](const std::string& problem) {
-                                            tell_terminal(problem);
-                                            problems.push_back(problem);
-                                          }));
-  if (arguments.check) return problems.empty() ? 0 : 1;
+  configuration = TRY(Configuration::read(arguments.option_file, arguments.address_file, complain));
+  if (arguments.check) {
+    TRY(make_core(configuration, complain).check());
+    return problems.empty() ? 0 : 1;
+  }
   TRY(serve(arguments, configuration, problems));
   return 0;
 }

@@ -32,6 +32,8 @@ class Port final : sa::SubnetWatch::Listener {
   bool sa_has_qos() const { return sa_has_qos_; }
   /// The attributes have been read once, or could not be.
   bool has_started() const { return started_; }
+  /// An earlier provider was closed, since the port changed.
+  bool was_served_before() const { return was_served_; }
 
   sa::Queue& sa() { return queue_; }
   sa::Groups& groups() { return groups_; }
@@ -39,6 +41,8 @@ class Port final : sa::SubnetWatch::Listener {
   Simulator* simulator() { return simulator_.get(); }
   /// Null while the port is not active.
   Provider* provider() { return provider_.get(); }
+  /// Why the port had no provider when it was last active.
+  const std::optional<Error>& refusal() const { return refusal_; }
   /// In the order of the P_Key table. There are some exactly while there is a provider.
   std::list<Endpoint>& endpoints() { return endpoints_; }
 
@@ -80,9 +84,10 @@ class Port final : sa::SubnetWatch::Listener {
   PortAttributes attributes_;
   std::list<Endpoint> endpoints_;
   std::unique_ptr<Provider> provider_;
+  std::optional<Error> refusal_;
   std::optional<sa::SubnetWatch> watch_;
 
-  bool started_ = false, stopped_ = false, reading_ = false;
+  bool started_ = false, stopped_ = false, reading_ = false, was_served_ = false;
   bool hears_reports_ = false, knows_manager_ = false, sa_has_qos_;
   Time next_refresh_{}, next_join_retry_{};
   std::uint64_t manager_changes_ = 0, reports_ = 0;

@@ -54,6 +54,16 @@ commands() {
 }
 test_commands() { on_fabric commands; }
 
+service() {
+  start_daemon
+  run register 0 "$IB_FABRIC" on h7 "$VERBENA_BUILD/tests/register_service" storage 0x1234
+  run register 0 "$IB_FABRIC" on h8 "$VERBENA_BUILD/tests/register_service" other 0x1235
+  expect_resolves "^storage: $(gid 2) -> $(gid 7), .*LID 2 -> 7 " --as service storage
+  expect_resolves 'LID 2 -> 8 ' --as service other
+  expect_resolves 'no such destination' --as service stor
+}
+test_service() { on_fabric service; }
+
 protocol() {
   start_daemon
   time_limit=200 run live 0 "$VERBENA_BUILD/tests/acm_live_test" --gtest_brief=1
@@ -88,6 +98,9 @@ test_refusals() {
   expect bad "ibacm_opts.cfg:$(wc -l <ibacm_opts.cfg): retries: 'many'"
   run missing 1 verbena acm -P -A nothing
   expect missing 'nothing: No such file'
+  printf '%s\n' 'log_file stderr' 'lock_file nowhere/ibacm.pid' >options
+  run lock 1 verbena acm -P -O options --run-dir .
+  expect lock 'options:2: lock_file: nowhere/ibacm.pid: No such file.* remove this line'
 }
 
 lmc_and_partitions() {
@@ -154,5 +167,85 @@ plugin() {
   expect daemon 'example closes its device'
 }
 test_plugin() { on_fabric plugin; }
+
+unusable_providers() {
+  write_files "provider_lib_path $VERBENA_BUILD/tests/acm-plugins" 'provider nosuch default' 'provider example default'
+  run check 0 verbena acm --check -O options -A addresses
+  local subnet
+  for subnet in default 0xfe80000000000001; do
+    write_files "provider nosuch $subnet"
+    run check 1 verbena acm --check -O options -A addresses
+    expect check "options:6: no plug-in in .* is the provider 'nosuch'"
+    run starter 1 "$IB_FABRIC" on h2 verbena acm -D -O options -A addresses
+    expect starter "options:6: no plug-in in .* is the provider 'nosuch'"
+  done
+  write_files 'provider ibacmp default' 'log_file daemon.log'
+  run starter 1 "$IB_FABRIC" on h2 verbena acm -D -O options -A addresses
+  expect starter 'the provider ibacmp needs a verbs device'
+}
+test_unusable_providers() { on_fabric unusable_providers; }
+
+# in_background STATUS: starts the daemon with -D. Its log is daemon.log.
+in_background() {
+  echo 'log_file daemon.log' >>options
+  run starter "$1" "$IB_FABRIC" on h2 verbena acm -D -O options -A addresses
+}
+stop_background() {
+  kill "$(<run/ibacm.pid)"
+  eventually has_gone run/ibacm-unix.sock
+}
+
+addresses_that_match_nothing() {
+  write_files
+  printf '%s\n' 'a ibsim9 1 default' 'b ibsim0 2 default' 'c ibsim0 1 0x8055' 'd IBSIM0 1 7fff' >>addresses
+  local ports=("addresses:3: ibsim9 port 1 is not one of this host's InfiniBand ports: ibsim0 port 1$"
+    'addresses:4: ibsim0 port 2 is not one') name
+  run check 1 "$IB_FABRIC" on h2 verbena acm --check -O options -A addresses
+  expect check "${ports[@]}"
+  in_background 0
+  stop_background
+  for name in starter daemon; do
+    expect $name "${ports[@]}" 'addresses:5: ibsim0 port 1 is not in partition 0x8055, so c is not served'
+    expect_no $name 'addresses:[126]:'
+  done
+}
+test_addresses_that_match_nothing() { on_fabric addresses_that_match_nothing; }
+
+bad_route_file() {
+  write_files 'route_preload opensm_full_v1' 'route_data_file routes'
+  printf '%s\n' 'Channel Adapter 0x0002000000020001, base LID 2, LMC 0, port 1' '0x0002 : 0 : 4 : 3' >routes
+  run check 0 verbena acm --check -O options -A addresses
+  echo '0x0002 : 0 : 9 : 3' >>routes
+  run check 1 verbena acm --check -O options -A addresses
+  in_background 0
+  stop_background
+  local name
+  for name in check starter daemon; do expect $name "routes:3: '9' is not an MTU code"; done
+}
+test_bad_route_file() { on_fabric bad_route_file; }
+
+missing_preloads() {
+  write_files 'route_preload opensm_full_v1' 'route_data_file routes'
+  rm hosts
+  run check 1 verbena acm --check -O options -A addresses
+  in_background 0
+  resolves 'LID 2 -> 7' "$(gid 7)" || true
+  stop_background
+  expect resolve 'LID 2 -> 7'
+  local name
+  for name in check starter; do expect $name 'hosts: No such file' 'routes: No such file'; done
+}
+test_missing_preloads() { on_fabric missing_preloads; }
+
+restart_at_once() {
+  start_daemon
+  # With the SA silent, the old daemon holds the lock for as long as it ever does.
+  "$IB_FABRIC" sm pause
+  kill "${process_of[daemon]}"
+  start next "$IB_FABRIC" on h3 verbena acm -P -O options
+  await next has_printed next 'is ready'
+  finish daemon
+}
+test_restart_at_once() { on_fabric restart_at_once; }
 
 run_fabric_tests "$@"

@@ -44,6 +44,18 @@ test_explains_an_empty_capture() {
   expect report '^0 connections' 'nothing here is for UDP port 4791'
 }
 
+test_does_not_judge_frames_that_it_could_not_read() {
+  head -c 24 "$captures/rping-ipv4.pcap" >damaged.pcap
+  head -c 400 /dev/zero | tr '\0' '\377' >>damaged.pcap
+  run report 1 verbena report damaged.pcap
+  expect report 'reading stopped after frame 0'
+  expect_no report 'nothing here'
+  head -c 60 "$captures/rping-ipv4.pcap" >partial.pcap
+  run report 0 verbena report partial.pcap
+  expect report 'ends in the middle of a frame'
+  expect_no report 'nothing here'
+}
+
 test_names_what_is_wrong_with_a_file() {
   : >empty
   gzip <"$captures/lost-req.pcap" >zipped
@@ -64,9 +76,58 @@ test_never_overwrites_the_capture() {
   expect report 'cannot write missing/page.html'
 }
 
+test_never_overwrites_another_capture() {
+  local file
+  for file in pcap nsecpcap pcapng; do editcap -F $file "$captures/lost-rep.pcap" $file; done
+  gzip <pcap >zipped
+  for file in pcap nsecpcap pcapng zipped; do
+    cp $file before
+    run report 1 verbena report -o $file "$captures/lost-req.pcap"
+    expect report "would overwrite the capture $file"
+    cmp $file before
+  done
+}
+
+test_writes_the_page_to_standard_output() {
+  echo 'an earlier page' >page.html
+  run report 0 verbena report -o page.html "$captures/lost-req.pcap"
+  verbena report -o - "$captures/lost-req.pcap" | cmp - page.html
+  [[ ! -e ./- ]] || die 'it made a file named -'
+}
+
 test_fails_when_the_output_is_lost() {
   run report 1 verbena report "$captures/lost-req.pcap" -o /dev/full
   expect report 'No space left'
+}
+
+report_from_pipe() { ASAN_OPTIONS=${ASAN_OPTIONS:-}:quarantine_size_mb=0 exec verbena report -o page.html pipe; }
+peak_kib() { awk '$1 == "VmHWM:" { print $2 }' "/proc/${process_of[report]}/status"; }
+
+test_memory_does_not_grow_with_the_capture() {
+  local peaks=() count
+  mkfifo pipe
+  for count in 30000 300000; do
+    start report report_from_pipe
+    {
+      "$VERBENA_BUILD/tests/many_connections" $count >&3
+      peaks+=("$(peak_kib)")
+    } 3>pipe
+    finish report
+  done
+  expect report '^300,000 connections: 300,000 rejected$'
+  # Keeping 32 bytes for each would show.
+  ((peaks[1] - peaks[0] < 8192)) || die "the peak grew from ${peaks[0]} KiB to ${peaks[1]} KiB"
+}
+
+test_shows_progress_only_on_a_terminal() {
+  "$VERBENA_BUILD/tests/many_connections" 30000 >many.pcap
+  # The pause after the first line holds the report up midway, however fast the machine is.
+  local slowly='verbena report many.pcap | { read -r; sleep 0.3; tail -n 2; }'
+  SHELL=/bin/bash script -qec "$slowly" /dev/null </dev/null >terminal.log
+  expect terminal $'\r''\[#+ *\] +[0-9]+%'$'\r'' {47,}'$'\r''30,000 connections'
+  run plain 0 bash -c "$slowly"
+  expect plain '^30,000 connections'
+  expect_no plain $'\r'
 }
 
 run_tests "$@"

@@ -312,6 +312,88 @@ TEST(Absence, ABacklogFailsWithTheFirstTimeout) {
   EXPECT_EQ(node.database.size(), 0U);
 }
 
+/// The file gives host N the LID N.
+void load_route_file(Node& node, unsigned hosts) {
+  for (unsigned number = 1; number <= hosts; ++number) {
+    wire::PathRecord path = key_to(number).query();
+    path.dlid = Lid(number);
+    node.database.store({path}, Origin::route_file, node.now);
+  }
+}
+
+TEST(RouteFile, APathIsServedAtOnceAndThenCorrected) {
+  FakeSa sa{8};
+  sa.lids[host(7)] = 99;
+  sa.lids[host(5)] = 98;
+  sa.lids.erase(host(6));
+  Node node{sa};
+  load_route_file(node, 8);
+  node.run(1h);
+  EXPECT_EQ(sa.path_queries(), 0U);
+  EXPECT_TRUE(node.published.empty());
+  const PathKey by_lid{{}, host(1), 0, Lid{5}, default_pkey};
+  for (const PathKey& key : {key_to(7), key_to(6), by_lid})
+    EXPECT_EQ(node.resolve(key)->origin, Origin::route_file);
+  node.run(1s);
+  EXPECT_EQ(node.published.at(key_to(7)).front().dlid, Lid{99});
+  EXPECT_EQ(node.published.at(key_to(5)).front().dlid, Lid{98});
+  EXPECT_FALSE(node.published.contains(key_to(6)));
+  node.run(1h);
+  EXPECT_EQ(sa.path_queries(), 3U);
+  EXPECT_EQ(node.resolve(key_to(8))->origin, Origin::route_file);
+}
+
+TEST(RouteFile, AJobsStartSendsFourQueriesASecond) {
+  FakeSa sa{200};
+  Node node{sa};
+  load_route_file(node, 200);
+  for (unsigned number = 1; number <= 200; ++number) EXPECT_EQ(node.lid_of(number), number);
+  EXPECT_EQ(node.published.size(), 200U);
+  node.run(10s - 1ms);
+  EXPECT_EQ(sa.path_queries(), 40U);
+  node.run(1h);
+  EXPECT_EQ(sa.path_queries(), 200U);
+}
+
+TEST(RouteFile, OneForOtherLidsIsGivenUpWithinASecond) {
+  FakeSa sa{200};
+  for (auto& [gid, lid] : sa.lids) lid += 300;
+  Node node{sa};
+  load_route_file(node, 200);
+  for (unsigned number = 1; number <= 100; ++number) node.lid_of(number);
+  node.run(1s);
+  EXPECT_EQ(node.published.size(), PathDatabase::discrediting_errors);
+  for (const unsigned number : {100, 200}) EXPECT_EQ(node.lid_of(number), number + 300);
+}
+
+TEST(RouteFile, APathThatTheSaRefusesIsAskedForOnce) {
+  FakeSa sa{8};
+  sa.refuses_paths = true;
+  Node node{sa};
+  load_route_file(node, 8);
+  node.lid_of(7);
+  node.run(1min);
+  EXPECT_EQ(sa.path_queries(), 1U);
+  EXPECT_TRUE(node.published.empty());
+}
+
+TEST(RouteFile, ConfirmingWaitsForAnSaThatIsAway) {
+  FakeSa sa{8};
+  sa.lids[host(7)] = 99;
+  Node node{sa};
+  load_route_file(node, 8);
+  sa.silent = true;
+  node.lid_of(7);
+  node.run(1min);
+  const std::size_t sent = sa.path_queries();
+  node.run(1h);
+  EXPECT_EQ(sa.path_queries(), sent);
+  EXPECT_EQ(node.lid_of(7), 7U);
+  sa.silent = false;
+  node.run(SubnetWatch::period + 1s);
+  EXPECT_EQ(node.published.at(key_to(7)).front().dlid, Lid{99});
+}
+
 Result<std::size_t> prefetch_all(Node& node, unsigned lmc) {
   Result<std::size_t> stored = fail(EINPROGRESS);
   prefetch(node.queue, node.database, host(1), default_pkey, lmc, node.now,
@@ -361,6 +443,78 @@ TEST(Prefetch, FallsBackToLidsWherePortsAreNotFoundAndEndsWhenCancelled) {
     ASSERT_TRUE(stored);
     EXPECT_EQ(stored->has_value(), error == ETIMEDOUT);
     EXPECT_EQ(node.published.size(), error == ETIMEDOUT ? 200U : 20U);
+  }
+}
+
+/// Prefetches, and calls `meanwhile` with the number of each answer while that is on its way.
+Result<std::size_t> prefetch_during(Node& node, const std::function<void(unsigned)>& meanwhile) {
+  Result<std::size_t> stored = fail(EINPROGRESS);
+  prefetch(node.queue, node.database, host(1), default_pkey, 0, node.now,
+           [&](const auto& result, Time) { stored = result; });
+  for (unsigned number = 0; !node.sa.inbox.empty(); node.sa.inbox.pop_front()) {
+    const auto answer = node.sa.answer(node.sa.inbox.front());
+    if (answer.empty()) continue;
+    meanwhile(number++);
+    node.queue.receive({.remote_lid = node.sa.lid}, answer, node.now);
+  }
+  return stored;
+}
+
+TEST(Prefetch, AReportCostsOneMoreQuery) {
+  FakeSa sa{200};
+  Node node{sa};
+  const auto move_a_host = [&](unsigned answer) {
+    if (answer != 0) return;
+    sa.lids[host(7)] = 300;
+    node.report(Trap::port_arrived, host(7));
+  };
+  EXPECT_EQ(prefetch_during(node, move_a_host), 200U);
+  EXPECT_EQ(node.published.at(key_to(7)).front().dlid, Lid{300});
+  EXPECT_EQ(sa.path_queries(), 2U);
+}
+
+TEST(Prefetch, APortThatKeepsFlappingIsLeftOut) {
+  FakeSa sa{200};
+  Node node{sa};
+  EXPECT_EQ(prefetch_during(node, [&](unsigned) { node.report(Trap::port_left, host(7)); }), 199U);
+  EXPECT_FALSE(node.published.contains(key_to(7)));
+  EXPECT_EQ(sa.path_queries(), 3U);
+}
+
+TEST(Prefetch, ATableThatIsWhollyInDoubtIsAskedForAtMostThreeTimes) {
+  const std::array<std::function<void(Node&)>, 3> changes{
+      [](Node& node) { node.database.doubt_all(); },
+      [](Node& node) { node.database.forget_port(host(1)); },
+      [](Node& node) {
+        for (unsigned number = 2; number < 5000; ++number) node.database.forget_port(host(number));
+      }};
+  for (const auto& change : changes) {
+    for (const unsigned overtaken : {2, 100}) {
+      FakeSa sa{200};
+      Node node{sa};
+      const auto stored = prefetch_during(node, [&](unsigned answer) {
+        if (answer < overtaken) change(node);
+      });
+      EXPECT_EQ(stored.has_value(), overtaken == 2);
+      EXPECT_EQ(node.published.size(), stored ? 200U : 0U);
+      EXPECT_EQ(sa.path_queries(), 3U);
+    }
+  }
+}
+
+TEST(Prefetch, ASweepAsksAgainForWhatAChangeOvertook) {
+  for (const bool touches_all : {false, true}) {
+    FakeSa sa{200};
+    sa.cuts_tables = true;
+    Node node{sa};
+    // The first two answers are the cut table and the highest LID.
+    const auto change = [&](unsigned answer) {
+      if (answer != 2) return;
+      if (touches_all) return node.database.doubt_all();
+      node.report(Trap::port_arrived, host(9));
+    };
+    EXPECT_EQ(prefetch_during(node, change), 200U);
+    EXPECT_EQ(sa.path_queries(), touches_all ? 201U + 64 : 201U + 1);
   }
 }
 

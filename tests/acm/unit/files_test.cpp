@@ -122,9 +122,9 @@ TEST_F(Files, AssignmentsTakeHexPkeysAndIpAddressesOnlyIfAllowed) {
   const std::string file =
       scratch.write("a", "Node mlx5_0 1 default\nother mlx5_0 2 8001\n192.0.2.1 mlx5_0 1 0xffff\n");
   const auto lines = read_assignments(file, false, complain);
-  EXPECT_TRUE(lines ==
-              (std::vector<Assignment>{{{address("node"), "Node"}, "mlx5_0", 1, Pkey{}},
-                                       {{address("other"), "other"}, "mlx5_0", 2, Pkey{0x8001}}}));
+  EXPECT_TRUE(lines == (std::vector<Assignment>{
+                           {{address("node"), "Node"}, "mlx5_0", 1, Pkey{}, 1},
+                           {{address("other"), "other"}, "mlx5_0", 2, Pkey{0x8001}, 2}}));
   EXPECT_EQ(problems, std::vector<std::string>{
                           "a:3: an IP address here needs the option `support_ips_in_addr_cfg 1`"});
   EXPECT_EQ(read_assignments(file, true, complain)->size(), 3U);
@@ -159,6 +159,25 @@ TEST_F(Files, RoutesComeFromThisPortsPartOnly) {
   EXPECT_EQ(problems, std::vector<std::string>{});
   from.slid = Lid{8};
   EXPECT_EQ(read_routes(scratch.write("r", clean), from, complain).error().code, ESTALE);
+}
+
+TEST_F(Files, BadRoutesAreNamedInEveryPart) {
+  check_routes(
+      scratch.write("r",
+                    "Switch 0xa, base LID 2, LMC 0, port 0\n2 : 0 : 6 : 3\n2 : 0 : 128 : 3\n"
+                    "2 : 0 : 1 : 2\nSwitch 0xb, base LID 3, LMC 0, port 0\n2 : 0 : 4 : 1\n"
+                    "2 : 0 : 4 : 25\n2 : 0 : 5 : 24\n9 : 0 : 4 : 3\n"),
+      complain);
+  check_routes(scratch.write("other", "2 : 0 : 4 : 3\n"), complain);
+  check_routes(scratch.path + "/none", complain);
+  EXPECT_EQ(problems, (std::vector<std::string>{
+                          "r:2: '6' is not an MTU code, from 1 (256 bytes) to 5 (4096)",
+                          "r:3: '128' is not an MTU code, from 1 (256 bytes) to 5 (4096)",
+                          "r:6: '1' is not a rate code, from 2 to 24",
+                          "r:7: '25' is not a rate code, from 2 to 24",
+                          "r: no heading names the port with LID 9",
+                          "other has no heading, so it is not OpenSM's full dump",
+                          "none: No such file or directory"}));
 }
 
 TEST_F(Files, IpoibAddressesGetTheirPortAndPartition) {
