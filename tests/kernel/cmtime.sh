@@ -1,12 +1,13 @@
 #!/bin/bash
-# Times cmtime on rxe with the stock librdmacm and with ours, in turns, by the guest's virtual clock.
-# usage: cmtime.sh BUILD_FOLDER [CONNECTIONS [RUNS]]
+# Times cmtime in the guest with the stock librdmacm and with ours, in turns, by the guest's virtual clock.
+# usage: cmtime.sh rxe|siw BUILD_FOLDER [CONNECTIONS [RUNS]]
 set -euo pipefail
 self=$(realpath "$0")
-build=$(realpath "$1") connections=${2:-200} runs=${3:-5}
-if [[ ! -e /sys/class/infiniband/rxe0 || -z ${SCRATCH:-} ]]; then
-  exec "${self%/*}/../lab/kernel-guest" --virtual-time --timeout 1500 -- \
-    "$self" "$build" "$connections" "$runs"
+driver=$1 build=$(realpath "$2") connections=${3:-200} runs=${4:-5}
+if [[ ! -e /sys/class/infiniband/${driver}0 || -z ${SCRATCH:-} ]]; then
+  options=(--virtual-time --timeout 1500)
+  [[ $driver == rxe ]] || options+=(--siw)
+  exec "${self%/*}/../lab/kernel-guest" "${options[@]}" -- "$self" "$driver" "$build" "$connections" "$runs"
 fi
 
 # measure PREFIX...: prints the milliseconds of all steps, with both ends under that prefix.
