@@ -5,7 +5,8 @@ if(NOT VERBENA_SANITIZE)
 endif()
 
 if(VERBENA_SANITIZE STREQUAL address)
-  set(flags -fsanitize=address,undefined -fno-sanitize-recover=undefined)
+  # A C program may pass any number for an enumeration, and newer ones than our headers know.
+  set(flags -fsanitize=address,undefined -fno-sanitize=enum -fno-sanitize-recover=undefined)
   set(runtime libasan.so)
 elseif(VERBENA_SANITIZE STREQUAL thread)
   # GCC warns of each fence, since ThreadSanitizer ignores them. That can only add reports.

@@ -63,6 +63,11 @@ void Manager::close_for(const Record& record, Time now) {
   connection.remote_qpn_ = record.remote_qpn;
   connection.enter(record.state == State::dreq_sent ? State::established : record.state);
   if (connection.is_in(State::idle, State::time_wait)) unindex_origin(connection);
+  if (connection.is_in(State::rep_sent, State::mra_rep_received)) {
+    // The peer may be established by now. Nothing repeats a REJ, so a DREQ follows it.
+    connection.send_once(connection.make_rej({.reason = wire::RejectReason::consumer}));
+    connection.enter(State::established);
+  }
   connection.release(now);
 }
 

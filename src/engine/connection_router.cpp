@@ -46,7 +46,10 @@ void ConnectionRouter::route(const mad::Address& to, const wire::Mad& mad) {
   const std::optional<cm::CommId> recipient = cm::recipient_of(mad);
   if (!recipient) {
     // A repeat follows the first copy, since its listener may have closed after taking that.
-    if (send_to_taker(to, mad) || offer_request(to, mad)) return;
+    if (send_to_taker(to, mad)) return;
+    // News of that listener's death will end the request, so no successor may be given it.
+    if (to.peer != no_listener) return refuse_request(to, *cm::answer_for_nobody(mad));
+    if (offer_request(to, mad)) return;
     if (const auto query = cma::query_of(mad, to.seen_from_far_end(to.peer))) {
       VERBENA_TRACE(trace::Topic::connection, "nothing listens on {} in the {} port space yet",
                     to_string(query->destination), to_string(query->space));

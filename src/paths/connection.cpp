@@ -13,6 +13,7 @@
 namespace verbena::paths {
 namespace {
 
+Failure daemon_hung_up() { return fail(ECONNRESET, "the path daemon closed the connection"); }
 Failure daemon_is_late() { return fail(ETIMEDOUT, "the path daemon did not answer in time"); }
 
 /// Repeats an interrupted socket call until the deadline. `option` is the timeout that governs it.
@@ -56,7 +57,7 @@ Result<void> receive_all(const Fd& connection, void* into, std::size_t size, Tim
     const std::size_t received = TRY(call_before(deadline, connection, SO_RCVTIMEO, [&] {
       return recv(connection.get(), static_cast<char*>(into) + done, size - done, 0);
     }));
-    if (received == 0) return fail(ECONNRESET, "the path daemon closed the connection");
+    if (received == 0) return daemon_hung_up();
     done += received;
   }
   return {};
@@ -85,7 +86,7 @@ Result<Fd> connect_to_daemon(const Files& files, Time deadline) {
 Result<Reply> round_trip(const Fd& connection, Bytes request, Time deadline) {
   // A stock daemon drops a client whose request comes in pieces, and this much always fits.
   if (send(connection.get(), request.data(), request.size(), MSG_NOSIGNAL | MSG_DONTWAIT) < 0) {
-    return fail_errno("the path daemon");
+    return errno == EPIPE ? daemon_hung_up() : fail_errno("the path daemon");
   }
   Reply reply;
   TRY(receive_all(connection, &reply.header, sizeof reply.header, deadline));

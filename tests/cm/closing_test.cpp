@@ -257,6 +257,17 @@ TEST_F(Closing, TheHandlerMayReleaseEverythingWhenAPeerDies) {
   EXPECT_EQ(client.heard(), "rejected 28");
 }
 
+TEST_F(Closing, AKilledServersPeerIsDisconnectedThoughTheRejIsLost) {
+  reach(State::established);
+  cm::Record record = server.ledger.begin()->second;
+  record.state = State::rep_sent;
+  server.restart({});
+  server.manager->close_for(record, now);
+  server.outbox.pop_front();
+  flush();
+  EXPECT_EQ(client.heard(), "disconnected");
+}
+
 struct Ending {
   State state;
   /// What the other end hears when this one is released, or when its process is killed.

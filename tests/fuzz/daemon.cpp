@@ -60,7 +60,7 @@ struct Daemon {
   Fd client{socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0)};
   SocketPair kernel{SOCK_SEQPACKET};
   acm::EventLoop loop;
-  acm::Core core{loop, configuration};
+  acm::Core core{loop, configuration, [](const std::string&) {}};
 };
 
 Buffer any_request(Input& input) {

@@ -257,7 +257,8 @@ watcher_of() { within "$1" ss -Hlunp 'sport = :4791' | grep -oPm1 '"verbena-watc
 test_a_container_or_service_that_ends_is_disconnected() {
   two_hosts
   listen server a --network eth0 -- exchange --listen :: 7000 2
-  run container 0 within b unshare --pid --fork verbena run --network eth0 -- exchange --leave --connect 192.0.2.1 7000
+  run container 0 within b unshare --pid --fork --mount-proc \
+    verbena run --network eth0 -- exchange --leave --connect 192.0.2.1 7000
   await server has_printed server '^disconnected'
   start service net b exchange --hold --connect 192.0.2.1 7000
   await service has_printed service checked
