@@ -6,7 +6,8 @@ endif()
 
 if(VERBENA_SANITIZE STREQUAL address)
   # A C program may pass any number for an enumeration, and newer ones than our headers know.
-  set(flags -fsanitize=address,undefined -fno-sanitize=enum -fno-sanitize-recover=undefined)
+  # The vptr check needs a pipe, and misfires when a test has used up the descriptors.
+  set(flags -fsanitize=address,undefined -fno-sanitize=enum,vptr -fno-sanitize-recover=undefined)
   set(runtime libasan.so)
 elseif(VERBENA_SANITIZE STREQUAL thread)
   # GCC warns of each fence, since ThreadSanitizer ignores them. That can only add reports.

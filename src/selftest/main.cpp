@@ -154,7 +154,9 @@ int run(std::span<char*> addresses) {
 
   // The server may be waiting for a request that will now never come.
   std::signal(SIGCHLD, [](int) {
+    const int saved = errno;
     if (int status = 0; waitpid(-1, &status, WNOHANG) > 0 && status != 0) _exit(1);
+    errno = saved;
   });
   const Result<std::string> done = be_server(addresses, line[1]);
   if (!done) return say("the server failed: " + done.error().why, 1);

@@ -366,9 +366,9 @@ TEST_F(FirstUse, AddressInformationHasAfIbOnlyIfTheKernelDoes) {
 
 TEST_F(FirstUse, AfIbIsProbedOnce) {
   run_alone([] {
-    rdma_create_event_channel();
-    rdma_create_event_channel();
+    const std::array channels{rdma_create_event_channel(), rdma_create_event_channel()};
     EXPECT_EQ(take_log(), (Log{"create", "bind", "destroy"}));
+    std::ranges::for_each(channels, rdma_destroy_event_channel);
   });
 }
 
