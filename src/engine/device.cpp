@@ -59,6 +59,13 @@ void Device::Delivery::leave() {
   qp->endpoint.advance();
 }
 
+Qpn Device::Delivery::finish_and_await_reply() {
+  Qp* qp = std::exchange(current_, nullptr);
+  if (qp == nullptr) return {};
+  const std::lock_guard lock{qp->mutex, std::adopt_lock};
+  return qp->endpoint.advance_and_await_reply() ? qp->endpoint.number() : Qpn{};
+}
+
 Result<std::unique_ptr<Device>> Device::create(Engine& engine, Guid guid) {
   auto device = std::make_unique<Device>(engine, guid, Random::from_system());
   device->alarm_ = TRY(
@@ -235,6 +242,15 @@ void Device::attach_tap(Tap& tap) { tap_ = &tap; }
 
 void Device::resume(Qpn qp) {
   with_qp(qp, [](transport::Endpoint& endpoint) { endpoint.resume(); });
+}
+
+bool Device::stop_awaiting_reply(Qpn number) {
+  const ReadSection section{Guarded::objects};
+  Qp* qp = qps_.find(number);
+  if (qp == nullptr) return true;
+  const std::unique_lock lock{qp->mutex, std::try_to_lock};
+  if (lock) qp->endpoint.stop_awaiting_reply();
+  return lock.owns_lock();
 }
 
 void Device::on_bounce(node::Member from, Qpn requester, Qpn responder) {

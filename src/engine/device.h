@@ -50,6 +50,9 @@ class Device final : private transport::Host {
       return number == multicast_qpn ? deliver_to_group(packet) : deliver_to(number, packet);
     }
 
+    /// Ends the batch. If it returns a QP, `stop_awaiting_reply` must be called for it soon.
+    Qpn finish_and_await_reply();
+
     /// Who polls for the completions of the last QP.
     verbs::Poller poller() const {
       return current_ != nullptr ? current_->endpoint.poller() : verbs::Poller::any;
@@ -108,6 +111,8 @@ class Device final : private transport::Host {
 
   /// From the links.
   void resume(Qpn qp);
+  /// False if the QP is busy. It never waits, since an exiting thread may be the one that holds it.
+  bool stop_awaiting_reply(Qpn number);
   void on_bounce(node::Member from, Qpn requester, Qpn responder);
   void on_member_gone(node::Member member);
 

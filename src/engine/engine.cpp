@@ -106,6 +106,7 @@ void Engine::on_interfaces_changed() {
 // send the acknowledgement.
 void Engine::finish_sending() {
   wait_for_readers(Guarded::objects);
+  if (udp_link_) udp_link_->stop_awaiting_reply();
   local_links_->finish_sending();
 }
 

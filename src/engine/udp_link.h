@@ -33,6 +33,9 @@ class UdpLink final : public Pollable {
 
   bool poll() override;
   void arm() override;
+  bool has_backlog() override { return awaited_.load() != Qpn{}; }
+  /// Sends the ACK that is waiting for a reply, if there is one.
+  void stop_awaiting_reply();
 
   /// Around fork. The child closes its copies of the sockets, so that the watcher sees the parent's
   /// death.
@@ -57,6 +60,8 @@ class UdpLink final : public Pollable {
   UdpSockets sockets_;
   std::unique_ptr<Alarm> reattach_;
   std::atomic<bool> armed_{true};
+  /// The QP that got the last packet, until the next poll: its ACK may be waiting for a reply.
+  std::atomic<Qpn> awaited_{};
   /// Digests of MADs lately sent. An ICMP error is believed only if it quotes one.
   std::array<std::atomic<std::uint32_t>, 1024> sent_{};
 

@@ -47,6 +47,8 @@ class UdpLink::Intake {
     }
   }
 
+  Qpn finish_and_await_reply() { return delivery_ ? delivery_->finish_and_await_reply() : Qpn{}; }
+
  private:
   // The kernel steers packets that it has joined by the first of them.
   bool is_anothers(node::Member owner) const {
@@ -75,6 +77,7 @@ class UdpLink::Intake {
 bool UdpLink::poll() {
   const std::unique_lock lock{receiving_, std::try_to_lock};
   if (!lock) return false;
+  stop_awaiting_reply();
   const UdpSockets::Ready ready = sockets_.ready();
   for (const auto& entry : ready) {
     using enum UdpSockets::Entry::Kind;
@@ -92,6 +95,16 @@ void UdpLink::read_packets(int socket) {
   received_.read(socket);
   Intake intake{*this, false};
   for (Bytes packet; !(packet = received_.next()).empty();) intake.take(packet, received_.origin());
+  if (has_backlog()) return;
+  awaited_ = intake.finish_and_await_reply();
+  // Until the link is armed, the background thread is sure to poll again.
+  if (armed_) stop_awaiting_reply();
+}
+
+void UdpLink::stop_awaiting_reply() {
+  Qpn awaited = awaited_.load();
+  if (awaited != Qpn{} && engine_.device().stop_awaiting_reply(awaited))
+    awaited_.compare_exchange_strong(awaited, Qpn{});
 }
 
 void UdpLink::read_line() {

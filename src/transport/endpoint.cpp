@@ -108,6 +108,7 @@ void Endpoint::stop_responding() {
 }
 
 void Endpoint::hang_up() {
+  if (std::exchange(holds_ack_, false)) receiver_.respond(circuit_);
   if (receiver_.owes_response() && circuit_.path() != nullptr) {
     circuit_.path()->bounce(circuit_.destination(), number());
   }
@@ -137,8 +138,25 @@ bool Endpoint::receive(const Packet& packet) {
   return true;
 }
 
-void Endpoint::advance() try {
-  receiver_.respond(circuit_);
+void Endpoint::advance() { send_all(true); }
+
+bool Endpoint::advance_and_await_reply() {
+  awaits_reply_ = !circuit_.is_lossless() && receiver_.owes_only_an_ack();
+  const bool holds = awaits_reply_ && prompt_replies_ == replies_to_trust;
+  send_all(!holds);
+  holds_ack_ = holds;
+  return awaits_reply_;
+}
+
+void Endpoint::stop_awaiting_reply() {
+  if (std::exchange(awaits_reply_, false)) prompt_replies_ = 0;
+  if (holds_ack_) advance();
+}
+
+void Endpoint::send_all(bool with_responses) try {
+  // A link can join packets only if the shortest comes last.
+  if (std::exchange(holds_ack_, false)) [[unlikely]] requester_.transmit(circuit_);
+  if (with_responses) receiver_.respond(circuit_);
   requester_.transmit(circuit_);
   circuit_.flush();
 

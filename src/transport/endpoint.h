@@ -28,7 +28,10 @@ class Endpoint {
               const verbs::Route* alternate = nullptr);
 
   /// Queues a request, which `advance` then sends.
-  Result<> post_send(const ibv_send_wr& request) { return circuit_.qp.post_send(request); }
+  Result<> post_send(const ibv_send_wr& request) {
+    if (std::exchange(awaits_reply_, false) && prompt_replies_ < replies_to_trust) ++prompt_replies_;
+    return circuit_.qp.post_send(request);
+  }
   Result<> check_sends(const ibv_send_wr* list) const { return circuit_.qp.check_sends(list); }
   Result<> post_receive(const ibv_recv_wr& request) { return circuit_.qp.post_receive(request); }
   /// False if the QP is in no state for the packet, or is not connected to its sender. Answers
@@ -36,6 +39,11 @@ class Endpoint {
   bool receive(const Packet& packet);
   /// Ends a batch of the calls above: sends all that can be sent.
   void advance();
+  /// The same, for a link on which each trip is costly. If the program has lately replied to what it
+  /// received, the ACK waits to travel with its reply. True if `stop_awaiting_reply` must follow soon.
+  bool advance_and_await_reply();
+  /// The program has gone on to something else.
+  void stop_awaiting_reply();
 
   /// The link has room again.
   void resume();
@@ -63,6 +71,9 @@ class Endpoint {
   }
 
  private:
+  static constexpr std::uint8_t replies_to_trust = 8;
+
+  void send_all(bool with_responses);
   bool is_linked_to(std::uint64_t peer) const;
   void stop_responding();
   void hang_up();
@@ -78,6 +89,8 @@ class Endpoint {
   bool heard_from_peer_ = false;
   std::uint8_t silent_rounds_ = 0;
   bool owes_drained_event_ = false;
+  bool awaits_reply_ = false, holds_ack_ = false;
+  std::uint8_t prompt_replies_ = 0;
 };
 
 }  // namespace verbena::transport

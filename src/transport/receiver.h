@@ -25,6 +25,9 @@ class Receiver {
   bool abandon_fetches() { return std::exchange(unanswered_, 0) != 0; }
 
   bool owes_response() const { return acknowledgement_.has_value() || unanswered_ != 0; }
+  bool owes_only_an_ack() const {
+    return unanswered_ == 0 && acknowledgement_ && acknowledgement_->kind == wire::AckKind::ack;
+  }
   Psn expected_psn() const { return expected_; }
 
  private:
