@@ -6,7 +6,8 @@ function(verbena_sources out)
 endfunction()
 
 # verbena_link_statically(TARGET RUNTIME...): a private copy of libstdc++ or libgcc, except under a
-# sanitizer, which has to intercept their functions.
+# sanitizer, which has to intercept their functions. Whatever is installed needs one of libstdc++,
+# since the host's may be older than the compiler's.
 function(verbena_link_statically target)
   if(NOT VERBENA_SANITIZE)
     list(TRANSFORM ARGN PREPEND -static-)

@@ -11,7 +11,7 @@ if(CMAKE_VERSION VERSION_LESS 3.18)
   set(verbena_NOT_FOUND_MESSAGE "verbena's package needs CMake 3.18 or later")
   return()
 endif()
-cmake_policy(VERSION 3.18...3.25)
+cmake_policy(VERSION 3.18...4.4)
 
 if(NOT TARGET verbena::verbena)
   get_filename_component(_verbena_folder "${CMAKE_CURRENT_LIST_DIR}" REALPATH)

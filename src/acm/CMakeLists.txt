@@ -8,6 +8,7 @@ target_compile_definitions(verbena_acm PUBLIC
 
 add_executable(verbena-acm main.cpp plugin_api.cpp)
 target_link_libraries(verbena-acm PRIVATE verbena_acm)
+verbena_link_statically(verbena-acm libstdc++)
 target_link_options(verbena-acm PRIVATE LINKER:--export-dynamic-symbol=acm_*
                     LINKER:--export-dynamic-symbol=ib_any_gid)
 

@@ -7,9 +7,9 @@ Result<wire::AcmAddress> parse_address(std::string_view word) {
   const auto address = wire::AcmAddress::parse(word);
   if (!address) return fail(EINVAL, "a name has at most 63 bytes, and this has {}", word.size());
   if (address->is_ip()) return *address;
-  const bool resembles_ip = word.find(':') != std::string_view::npos ||
-                            (word.find('.') != std::string_view::npos &&
-                             word.find_first_not_of("0123456789./") == std::string_view::npos);
+  const bool resembles_ip =
+      word.contains(':') ||
+      (word.contains('.') && word.find_first_not_of("0123456789./") == std::string_view::npos);
   if (resembles_ip) return fail(EINVAL, "'{}' is not an IP address", word);
   if (std::ranges::any_of(word, [](unsigned char c) { return c <= ' ' || c > '~' || c == '"'; })) {
     return fail(EINVAL, "the name '{}' has a quote or a character that is not ASCII", word);

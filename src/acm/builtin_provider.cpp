@@ -89,7 +89,7 @@ class BuiltinProvider final : public Provider {
     const Lookup lookup{request.client, request.message.header, &partition};
     sa::get_path(port_.sa(), request.message.slots[0].path(), now(),
                  [this, lookup](const auto& records, Time) {
-                   finish(lookup, records.map([](const auto& found) {
+                   finish(lookup, records.transform([](const auto& found) {
                      return sa::Answer{{found.list.front()}, sa::Origin::subnet_administrator};
                    }));
                  });

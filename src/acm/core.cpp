@@ -111,7 +111,7 @@ Result<void> Core::open_ports(const paths::Files& files) {
                             [this, &device](std::uint32_t) { on_device_event(device); });
     }
     for (const Device::InfinibandPort identity : device.ports) {
-      refused = Port::open(*this, device, identity).map([&](auto port) {
+      refused = Port::open(*this, device, identity).transform([&](auto port) {
         ports_.push_back(std::move(port));
       });
       if (!refused) log(Level::notice, "{}", refused.error().why);

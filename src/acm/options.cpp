@@ -17,7 +17,9 @@ Setter text_option(std::string& option) {
 template <class T>
 Setter number_option(T& option, std::uint64_t least, std::uint64_t most) {
   return [=, &option](std::string_view word) {
-    return parse_number(word, least, most).map([&](auto value) { option = static_cast<T>(value); });
+    return parse_number(word, least, most).transform([&](auto value) {
+      option = static_cast<T>(value);
+    });
   };
 }
 
@@ -27,15 +29,14 @@ template <class T, class... Choices>
 Setter choice_option(T& option, std::string_view first, Choices... rest) {
   return [=, &option](std::string_view word) {
     return parse_choice(first == "none" && same_word(word, "no") ? first : word, {first, rest...})
-        .map([&](std::size_t index) { option = static_cast<T>(index); });
+        .transform([&](std::size_t index) { option = static_cast<T>(index); });
   };
 }
 
 Setter flag_option(bool& option) {
   return [&](std::string_view word) {
-    return parse_choice(word, {"no", "yes", "0", "1", "false", "true"}).map([&](std::size_t index) {
-      option = index % 2 != 0;
-    });
+    return parse_choice(word, {"no", "yes", "0", "1", "false", "true"})
+        .transform([&](std::size_t index) { option = index % 2 != 0; });
   };
 }
 
@@ -71,7 +72,7 @@ std::vector<std::pair<std::string_view, Setter>> setters_of(Options& o) {
       {"sa_depth", number_option(o.sa_depth, 1, 4096)},
       {"sa_subscribe", flag_option(o.sa_subscribe)},
       {"support_ips_in_addr_cfg", flag_option(o.support_ips_in_addr_cfg)},
-      {"addr_prot", [](auto word) { return parse_choice(word, {"acm"}).map([](auto) {}); }},
+      {"addr_prot", [](auto word) { return parse_choice(word, {"acm"}).transform([](auto) {}); }},
       {"addr_timeout", minutes_option(o.addr_timeout)},
       {"addr_preload", choice_option(o.addr_preload, "none", "acm_hosts")},
       {"addr_data_file", text_option(o.addr_data_file)},

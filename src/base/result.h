@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <cerrno>
+#include <expected>
 #include <string>
-#include <tl/expected.hpp>
 #include <utility>
 
 namespace verbena {
@@ -18,8 +18,8 @@ struct Error {
 };
 
 template <class T = void>
-using Result = tl::expected<T, Error>;
-using Failure = tl::unexpected<Error>;
+using Result = std::expected<T, Error>;
+using Failure = std::unexpected<Error>;
 
 namespace detail {
 [[gnu::cold]] Failure fail(int code, bool ours, fmt::string_view why, fmt::format_args args);

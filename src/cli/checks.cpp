@@ -150,7 +150,7 @@ Result<> try_direct_write() {
 Finding check_direct_writes() {
   const Result<> tried = try_direct_write();
   if (tried) return {"direct writes", Grade::ok, "usable"};
-  const bool is_yama = tried.error().why.find("yama") != std::string::npos;
+  const bool is_yama = tried.error().why.contains("yama");
   return {"direct writes", Grade::note,
           tried.error().why + ", so writes to a program that spins on its memory are slow",
           is_yama ? "run `sysctl kernel.yama.ptrace_scope=1`, if your policy allows"

@@ -15,7 +15,7 @@ Option seed_option() {
 }
 
 std::optional<std::string> choose_seed(std::string_view specs) {
-  if (!fault::parse_plan(specs).map(fault::uses_chance).value_or(false)) return std::nullopt;
+  if (!fault::parse_plan(specs).transform(fault::uses_chance).value_or(false)) return std::nullopt;
   const std::uint32_t seed = Random::from_system().next();
   trace::tell_user(fmt::format("to replay these faults, add --seed {}", seed));
   return std::to_string(seed);

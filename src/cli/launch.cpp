@@ -31,7 +31,7 @@ struct LaunchSetting {
 
 template <auto Parse>
 Result<> check_with(std::string_view text) {
-  return Parse(text).map([](const auto&) {});
+  return Parse(text).transform([](const auto&) {});
 }
 constexpr auto check_duration = check_with<parse_duration>;
 
@@ -187,7 +187,7 @@ Result<Variables> loader_variables(bool kernel_device, Destination destination) 
   search.insert(search.begin(), folder);
   // AddressSanitizer otherwise refuses to start behind any preloaded library.
   const std::string any_order = "verify_asan_link_order=0";
-  if (sanitizer.find(any_order) == std::string::npos)
+  if (!sanitizer.contains(any_order))
     sanitizer = sanitizer.empty() ? any_order : any_order + ":" + sanitizer;
 
   return Variables{{"LD_PRELOAD", joined(preload, ":")},

@@ -30,7 +30,7 @@ Result<int> run_ls(const Arguments& arguments) {
       arguments.get("node").value_or(std::string{setting(Setting::node).value_or("")});
   const bool as_json = arguments.has("json");
   const auto watch = arguments.get("watch");
-  if (!watch) return show_listing(node, as_json, "").map([] { return 0; });
+  if (!watch) return show_listing(node, as_json, "").transform([] { return 0; });
 
   const Result<Duration> interval = parse_duration(*watch);
   if (!interval) return fail(EINVAL, "--watch \"{}\": {}", *watch, interval.error().why);

@@ -19,7 +19,7 @@ int status_of(const Result<int>& outcome, int on_failure) {
 }
 
 int show(const std::string& text) {
-  return status_of(print(text).map([] { return 0; }), status_failure);
+  return status_of(print(text).transform([] { return 0; }), status_failure);
 }
 
 int execute(const Command& command, std::vector<std::string> words) {

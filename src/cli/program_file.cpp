@@ -59,7 +59,7 @@ class Executable {
 
 std::optional<std::string> find_program(const std::string& name) {
   struct stat status{};
-  if (name.find('/') != std::string::npos)
+  if (name.contains('/'))
     return stat(name.c_str(), &status) == 0 || errno != ENOENT ? std::optional{name} : std::nullopt;
 
   std::optional<std::string> not_executable;

@@ -7,7 +7,7 @@ namespace verbena::cli {
 std::string escaped(std::string_view text, std::string_view special, char escape) {
   std::string result;
   for (const char c : text) {
-    if (special.find(c) != std::string_view::npos) result += escape;
+    if (special.contains(c)) result += escape;
     result += c;
   }
   return result;

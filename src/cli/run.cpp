@@ -46,9 +46,8 @@ Result<int> run_program(const Arguments& arguments) {
   const std::string& name = arguments.program[0];
   const auto path = find_program(name);
   if (!path) {
-    print_error(fmt::format(
-        "cannot run \"{}\": {}", name,
-        name.find('/') == std::string::npos ? "no such program on the PATH" : "no such file"));
+    print_error(fmt::format("cannot run \"{}\": {}", name,
+                            name.contains('/') ? "no such file" : "no such program on the PATH"));
     return status_not_found;
   }
   if (const auto obstacle = obstacle_to_preloading(*path))

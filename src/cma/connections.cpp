@@ -109,7 +109,7 @@ Result<> Agent::accept(Id& id, Owner owner, const rdma_conn_param& param, Ece ec
     id.owner = owner;
     id.qpn = qpn_of(param);
   } else {
-    reject(id, 0, {}, now);
+    std::ignore = reject(id, 0, {}, now);
   }
   return sent;
 }
@@ -117,7 +117,7 @@ Result<> Agent::accept(Id& id, Owner owner, const rdma_conn_param& param, Ece ec
 Result<> Agent::establish(Id& id, Time now) {
   if (id.state != State::connecting) return wrong_state(id, "a reply");
   Result<> sent = id.is_datagram() ? send_reply(id, {}, {}, now) : id.connection->confirm();
-  if (!sent) reject(id, 0, {}, now);
+  if (!sent) std::ignore = reject(id, 0, {}, now);
   return sent;
 }
 
@@ -161,7 +161,7 @@ void Agent::break_connections(const std::function<bool(Qpn)>& is_broken, Time no
     cm::Connection& connection = *ids_.find(handle)->connection;
     constexpr wire::Rej rej{.reason = wire::RejectReason::no_qp};
     if (connection.state() == cm::State::established) {
-      connection.disconnect(now);
+      std::ignore = connection.disconnect(now);
       manager_.peer_gone(connection.local_id(), now);
     } else if (connection.reject(rej.reason, {}, now)) {
       on_rejected(connection, rej, now);

@@ -21,9 +21,9 @@ constexpr int closed_port = ECONNREFUSED;
 
 void refuse(cm::Connection& connection, bool port_is_closed, Time now) {
   if (port_is_closed && connection.state() == cm::State::sidr_req_received) {
-    connection.answer_lookup({.status = wire::SidrStatus::unsupported}, now);
+    std::ignore = connection.answer_lookup({.status = wire::SidrStatus::unsupported}, now);
   } else if (port_is_closed) {
-    connection.reject(wire::RejectReason::invalid_service_id, {}, now);
+    std::ignore = connection.reject(wire::RejectReason::invalid_service_id, {}, now);
   }
   connection.release(now);
 }
@@ -99,7 +99,7 @@ Event* Agent::admit(cm::Connection& connection, const cm::Wanted& wanted, ibv_qp
     VERBENA_TRACE(trace::Topic::connection_failure,
                   "rejected a request for {}: LID {} is another port's", to_string(from.local_gid),
                   raw(from.local_lid));
-    connection.reject(wire::RejectReason::invalid_gid, {}, now);
+    std::ignore = connection.reject(wire::RejectReason::invalid_gid, {}, now);
     connection.release(now);
     return nullptr;
   }

@@ -59,7 +59,7 @@ void ConnectionRouter::route(const mad::Address& to, const wire::Mad& mad) {
     if (!lobby_.withdraw(to, mad)) send_to_taker(to, mad);
   } else {
     // If the peer has died, news of that ends the connection.
-    send(member_of(to), {to, mad});
+    std::ignore = send(member_of(to), {to, mad});
   }
 }
 
@@ -90,7 +90,7 @@ bool ConnectionRouter::offer_request(const mad::Address& to, const wire::Mad& re
 }
 
 void ConnectionRouter::refuse_request(const mad::Address& to, const wire::Mad& answer) {
-  send(engine_.node().self(), {to.seen_from_far_end(to.peer), answer, true});
+  std::ignore = send(engine_.node().self(), {to.seen_from_far_end(to.peer), answer, true});
 }
 
 }  // namespace verbena::engine

@@ -37,10 +37,11 @@ void Control::answer(Fd& asker) {
   if (!request && request.error().code == EAGAIN) return;
   if (request) {
     const auto handler = handlers_.find(request->front());
-    node::send_answer(asker.get(), handler != handlers_.end()
-                                       ? handler->second(std::span{*request}.subspan(1))
-                                       : fail(EOPNOTSUPP, "it runs verbena " VERBENA_VERSION
-                                                          ", which does not know this request"));
+    std::ignore = node::send_answer(asker.get(),
+                                    handler != handlers_.end()
+                                        ? handler->second(std::span{*request}.subspan(1))
+                                        : fail(EOPNOTSUPP, "it runs verbena " VERBENA_VERSION
+                                                           ", which does not know this request"));
   }
   dismiss(asker);
 }

@@ -90,7 +90,7 @@ class Device final : private transport::Host {
   Result<> modify(Qp& qp, const ibv_qp_attr& wanted, int mask);
   Result<> modify(Qpn number, const ibv_qp_attr& wanted, int mask);
   /// A number for an XRC SRQ that no other process on the node has.
-  Result<std::uint32_t> reserve_number() { return qps_.reserve().map(raw<Qpn>); }
+  Result<std::uint32_t> reserve_number() { return qps_.reserve().transform(raw<Qpn>); }
   void release_number(std::uint32_t number) { qps_.release(Qpn{number}); }
   Result<verbs::Route> route_of(const ibv_ah_attr& address);
 

@@ -130,7 +130,7 @@ cma::Answer<cma::Paths> InfinibandResolver::resolve_route(cma::Ticket ticket,
         const Duration left = deadline - now();
         if (left <= 0s)
           return fail(ETIMEDOUT, "earlier questions to the path daemon took too long");
-        return daemon_.resolve(key, left).map(primary_and_alternate);
+        return daemon_.resolve(key, left).transform(primary_and_alternate);
       });
 }
 

@@ -33,7 +33,7 @@ class LocalLinks final : public Pollable {
 
   /// Makes the link now, rather than at its first use. Fails as `send` does.
   Result<> dial(node::Member member) {
-    return dialled(member).map([](const auto&) {});
+    return dialled(member).transform([](const auto&) {});
   }
   /// Sends a management message. It never blocks, drops or calls a handler, so any lock may be
   /// held. Fails with ECONNREFUSED if the member is known to be dead.

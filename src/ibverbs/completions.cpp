@@ -83,7 +83,7 @@ int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
 ibv_cq* ibv_create_cq(ibv_context* context, int depth, void* user, ibv_comp_channel* channel,
                       int vector) {
   return with_pointer(__func__, [&] {
-    return create_cq(context, depth, user, channel, vector).map(ibv_cq_ex_to_cq);
+    return create_cq(context, depth, user, channel, vector).transform(ibv_cq_ex_to_cq);
   });
 }
 

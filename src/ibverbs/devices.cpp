@@ -98,7 +98,7 @@ int ibv_close_device(ibv_context* context) {
 }
 
 void verbena_cm_backend(Result<cma::Backend*>& backend) {
-  backend = engine::Engine::get().map(
+  backend = engine::Engine::get().transform(
       [](engine::Engine* engine) -> cma::Backend* { return &engine->connections(); });
 }
 

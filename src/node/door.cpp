@@ -46,17 +46,18 @@ void Door::serve(int registry) {
   syscall(SYS_epoll_pwait, events_.get(), events.data(), events.size(), 0, nullptr, 0);
 
   if (!is_ours() && queued_) {
-    if (auto listener = next_of_answer(); listener && *listener) take(std::move(*listener));
+    if (auto listener = next_of_answer(); listener && *listener)
+      std::ignore = take(std::move(*listener));
   }
   // The rest of the answer stays unread: closing a copy of the registry would drop our locks.
   if (is_ours()) drop(queued_);
-  if (!is_ours() && !queued_) queue_or_take();
+  if (!is_ours() && !queued_) std::ignore = queue_or_take();
   if (!is_ours()) return;
 
   // A failure here is the joiner's to get over, by knocking again.
   while (const auto joiner = accept_from(listener_.get())) {
     if (send_message(joiner->get(), bytes_of('D'), listener_.get()))
-      send_message(joiner->get(), bytes_of('R'), registry);
+      std::ignore = send_message(joiner->get(), bytes_of('R'), registry);
   }
 }
 

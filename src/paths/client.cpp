@@ -158,7 +158,8 @@ Result<Client::Exchange> Client::extension(AcmOperation operation, Bytes body, D
 
 void Client::report_failure(const wire::PathRecord& path) {
   // Waiting for the answer keeps an immediate retry from finding the same path.
-  if (live_table() != nullptr) extension(AcmOperation::path_failed, wire::encode(path), 100ms);
+  if (live_table() != nullptr)
+    std::ignore = extension(AcmOperation::path_failed, wire::encode(path), 100ms);
 }
 
 Result<std::vector<wire::ServiceRecord>> Client::services(std::string_view name) {

@@ -21,7 +21,7 @@ Result<std::shared_ptr<Device>> Device::open(ibv_device* device) {
   const Uncancellable whole;
   ibv_context* context = ibv_open_device(device);
   if (context == nullptr) {
-    const Error error = fail_errno(ibv_get_device_name(device)).value();
+    const Error error = fail_errno(ibv_get_device_name(device)).error();
     return fail(is_shortage(error.code) ? error.code : ENODEV, "{}", error.why);
   }
   auto opened = std::make_shared<Device>(context);

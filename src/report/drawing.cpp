@@ -73,7 +73,7 @@ struct Bins {
 std::string as_html(std::string_view text) {
   std::string html;
   for (const char c : printable(text)) {
-    const bool is_markup = std::string_view{"<>&\"'"}.find(c) != std::string_view::npos;
+    const bool is_markup = std::string_view{"<>&\"'"}.contains(c);
     html += is_markup ? fmt::format("&#{};", int{c}) : std::string{c};
   }
   return html;

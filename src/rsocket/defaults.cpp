@@ -27,7 +27,7 @@ void read_number(const std::string& path, std::uint32_t& value) {
   if (!file && errno == ENOENT) return;
   std::array<char, 256> buffer;
   const ssize_t length = file ? read(file.get(), buffer.data(), buffer.size()) : -1;
-  if (length < 0) return trace::tell_user(fail_errno("ignoring " + path).value().why);
+  if (length < 0) return trace::tell_user(fail_errno("ignoring " + path).error().why);
 
   const std::string_view text = without_padding({buffer.data(), static_cast<std::size_t>(length)});
   std::uint32_t number = 0;

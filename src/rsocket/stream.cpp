@@ -89,7 +89,7 @@ void Stream::complete(const ibv_wc& completion) {
     ended_ = true;
   } else if (completion.status != IBV_WC_SUCCESS) {
     break_off(
-        fail(ECONNRESET, "a transfer failed: {}", ibv_wc_status_str(completion.status)).value());
+        fail(ECONNRESET, "a transfer failed: {}", ibv_wc_status_str(completion.status)).error());
   } else if ((completion.wr_id & receive_mark) == 0) {
     flow_.completed(receipt_of(completion.wr_id));
   } else {

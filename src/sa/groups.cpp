@@ -20,7 +20,7 @@ void Groups::create(Holder holder, Join join, Time now) {
   creators_.insert(holder);
   join_group(queue_, join.member, join.components, now, [=, this](const auto& answer, Time time) {
     const bool is_held = creators_.erase(holder) != 0;
-    const auto record = answer.map([](const auto& all) { return all.list.front(); });
+    const auto record = answer.transform([](const auto& all) { return all.list.front(); });
     if (record) {
       const Key key{join.member.port_gid, record->mgid};
       Group& group = groups_[key];
@@ -80,8 +80,8 @@ void Groups::reconcile(Key key, Time now) {
         State& state = found->second.state;
         if (state == State::joining) state = answer ? State::joined : State::failed;
         // A copy, since it may leave.
-        Handler{found->second.handler}(answer.map([](const auto& all) { return all.list.front(); }),
-                                       time);
+        Handler{found->second.handler}(
+            answer.transform([](const auto& all) { return all.list.front(); }), time);
       }
       asked.asking = false;
       reconcile(key, time);

@@ -28,7 +28,7 @@ template <class Record>
 void ask(Queue& queue, const wire::Mad& request, Time now, Done<Record> done,
          Queue::Effort effort = Queue::Effort::full) {
   auto decode = [done = std::move(done)](const Result<Bytes>& response, Time then) {
-    done(split_response(response, wire::size_of<Record>).map([](const Records<Bytes>& bytes) {
+    done(split_response(response, wire::size_of<Record>).transform([](const Records<Bytes>& bytes) {
       Records<Record> records{.may_be_cut = bytes.may_be_cut};
       for (const Bytes one : bytes.list)
         records.list.push_back(wire::decode_at<Record>(one.data()));

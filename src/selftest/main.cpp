@@ -12,6 +12,7 @@
 
 #include <array>
 #include <csignal>
+#include <cstdint>
 #include <cstdio>
 #include <numeric>
 #include <span>
@@ -141,7 +142,7 @@ int say(const std::string& line, int status) {
 int run(std::span<char*> addresses) {
   std::array<int, 2> line{};
   const pid_t client = pipe(line.data()) == 0 ? fork() : -1;
-  if (client < 0) return say(fail_errno("starting a process").value().why, 1);
+  if (client < 0) return say(fail_errno("starting a process").error().why, 1);
   alarm(seconds_allowed);
   if (client == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -155,7 +155,8 @@ void Endpoint::stop_awaiting_reply() {
 
 void Endpoint::send_all(bool with_responses) try {
   // A link can join packets only if the shortest comes last.
-  if (std::exchange(holds_ack_, false)) [[unlikely]] requester_.transmit(circuit_);
+  if (std::exchange(holds_ack_, false)) [[unlikely]]
+    requester_.transmit(circuit_);
   if (with_responses) receiver_.respond(circuit_);
   requester_.transmit(circuit_);
   circuit_.flush();

@@ -29,7 +29,8 @@ class Endpoint {
 
   /// Queues a request, which `advance` then sends.
   Result<> post_send(const ibv_send_wr& request) {
-    if (std::exchange(awaits_reply_, false) && prompt_replies_ < replies_to_trust) ++prompt_replies_;
+    if (std::exchange(awaits_reply_, false) && prompt_replies_ < replies_to_trust)
+      ++prompt_replies_;
     return circuit_.qp.post_send(request);
   }
   Result<> check_sends(const ibv_send_wr* list) const { return circuit_.qp.check_sends(list); }
@@ -39,8 +40,9 @@ class Endpoint {
   bool receive(const Packet& packet);
   /// Ends a batch of the calls above: sends all that can be sent.
   void advance();
-  /// The same, for a link on which each trip is costly. If the program has lately replied to what it
-  /// received, the ACK waits to travel with its reply. True if `stop_awaiting_reply` must follow soon.
+  /// The same, for a link on which each trip is costly. If the program has lately replied to what
+  /// it received, the ACK waits to travel with its reply. True if `stop_awaiting_reply` must follow
+  /// soon.
   bool advance_and_await_reply();
   /// The program has gone on to something else.
   void stop_awaiting_reply();

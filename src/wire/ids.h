@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string>
 #include <type_traits>
+#include <utility>
 
 namespace verbena {
 
@@ -17,7 +18,7 @@ enum class Guid : std::uint64_t {};
 
 template <class Enum>
 constexpr auto raw(Enum value) {
-  return static_cast<std::underlying_type_t<Enum>>(value);
+  return std::to_underlying(value);
 }
 
 inline constexpr Pkey default_pkey{0xffff};

@@ -13,6 +13,7 @@
 #include <rdma/rdma_verbs.h>
 
 #include <array>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>

@@ -40,7 +40,7 @@ works() {
   expect_equal "$(find "$1" ! -type l \( ! -perm -444 -o -perm /022 -o -perm -100 ! -perm -111 \))" ''
   expect_equal "$(find "$1" -xtype l -o -lname '/*')" ''
   find "$1/bin" "$1/lib/verbena" -type f -exec readelf -d {} + >linking.log
-  expect_no linking 'R(UN)?PATH'
+  expect_no linking 'R(UN)?PATH|libstdc\+\+'
 
   PATH=$1/bin:$PATH
   serve server rping -s -C 3

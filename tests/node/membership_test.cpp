@@ -81,7 +81,7 @@ TEST_F(Membership, ASlotsNextHolderInheritsNothing) {
   Node& node = join_here();
   const Peer old = peer([](Node& other) {
     other.noticeboard(other.self().slot()).bytes[0] = 1;
-    other.join_group(group_number(1));
+    other.join_group(group_number(1)).value();
   });
   while (node.claim_block()) {
   }
@@ -238,7 +238,7 @@ TEST_F(Membership, AListenerThatGivesUpRootDoesNotAdmitItsNewUser) {
 
 TEST_F(Membership, GroupsListExactlyTheirMembers) {
   Node& node = join_here();
-  const Peer other = peer([](Node& member) { member.join_group(group_number(0)); });
+  const Peer other = peer([](Node& member) { member.join_group(group_number(0)).value(); });
   for (unsigned n = 0; n < Groups::groups_per_member; ++n)
     ASSERT_TRUE(node.join_group(group_number(n)));
   EXPECT_EQ(node.join_group(group_number(5000)).error().code, ENOMEM);

@@ -36,7 +36,7 @@ cma::ListenerQuery request_for(unsigned host, std::uint16_t port) {
 }
 
 TEST_F(NodePorts, APortIsTakenWhileItsHolderLivesAndNoLonger) {
-  const Peer holder = peer([](Node& node) { node.ports().claim(listener_on(1, 7174)); });
+  const Peer holder = peer([](Node& node) { node.ports().claim(listener_on(1, 7174)).value(); });
   PortTable& ports = join_here().ports();
   EXPECT_EQ(ports.find_listener(request_for(1, 7174)), holder.member);
   EXPECT_FALSE(ports.find_listener(request_for(2, 7174)));
@@ -108,7 +108,7 @@ TEST_F(NodePorts, EphemeralPortsRunOutPerPeerAndReturnWithADeath) {
 }
 
 TEST_F(NodePorts, BindingAndLookingUpMakeNoSystemCall) {
-  const Peer server = peer([](Node& node) { node.ports().claim(listener_on(1, 7174)); });
+  const Peer server = peer([](Node& node) { node.ports().claim(listener_on(1, 7174)).value(); });
   Process client{[&] {
     const auto node = join();
     // From here on any system call but read, write and exit kills the process.

@@ -94,7 +94,8 @@ cma::Answer<cma::Paths> Process::resolve_route(cma::Ticket ticket, const wire::P
   if (!host.daemon) return cma::Paths{proposal};
   const auto pass_on = [ticket, routes = std::weak_ptr{routes_}](const Result<sa::Answer>& answer,
                                                                  Time) {
-    const auto paths = answer.map([](const sa::Answer& all) { return cma::Paths{all.paths[0]}; });
+    const auto paths =
+        answer.transform([](const sa::Answer& all) { return cma::Paths{all.paths[0]}; });
     if (const auto alive = routes.lock()) alive->emplace_back(ticket, paths);
   };
   host.daemon->resolve(sa::PathKey::of(proposal), host.run.now, pass_on);

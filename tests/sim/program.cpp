@@ -27,7 +27,7 @@ bool can_send(const End* end) {
 
 /// As librdmacm does when a connection ends.
 void stop_qp(End& end) {
-  if (end.qp != nullptr) end.qp->move_to(IBV_QPS_ERR);
+  if (end.qp != nullptr) std::ignore = end.qp->move_to(IBV_QPS_ERR);
 }
 
 }  // namespace
@@ -143,7 +143,7 @@ void Program::misuse_qp(End& end) {
   }
   const auto state = static_cast<ibv_qp_state>(run_.random.below(IBV_QPS_ERR + 1));
   run_.log("ID {}: move the QP to state {}", end.number, raw(state));
-  end.qp->move_to(state);
+  std::ignore = end.qp->move_to(state);
 }
 
 void Program::connect(End& end) {

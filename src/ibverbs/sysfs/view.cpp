@@ -123,7 +123,7 @@ OpenDevice open_out_of_the_way(ibv_device* device) {
 enum class Depth { names, values };
 
 Depth depth_to_list(std::string_view path) {
-  return path.find("/device/net") != std::string_view::npos ? Depth::values : Depth::names;
+  return path.contains("/device/net") ? Depth::values : Depth::names;
 }
 
 // Made anew from the public verbs each time, so it is never stale and never disagrees with them.
@@ -175,7 +175,7 @@ std::optional<Kind> kind_of(const char* path) {
     return Kind::device;
   }
   // What belongs to other devices is not worth a tree.
-  const bool ours = clean.find("/verbena") != std::string::npos || clean.ends_with("infiniband") ||
+  const bool ours = clean.contains("/verbena") || clean.ends_with("infiniband") ||
                     clean.ends_with("infiniband_verbs") || clean.ends_with("_verbs/abi_version") ||
                     clean == "/dev/infiniband/rdma_cm";
   const std::optional<Node> node = ours ? node_at(path, depth_to_list(clean)) : std::nullopt;

@@ -1,5 +1,5 @@
 # Another project, which runs its tests under an installed verbena.
-cmake_minimum_required(VERSION 3.19)
+cmake_minimum_required(VERSION 4.4)
 project(user LANGUAGES C)
 enable_testing()
 find_package(verbena 0.1 REQUIRED)
