@@ -26,7 +26,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/verbena)
 
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers
                     -fno-semantic-interposition -ffunction-sections -fdata-sections)
-add_link_options(-Wl,--gc-sections)
+# Linkers differ in these defaults. An old-style RPATH would also choose our libraries' libraries.
+add_link_options(LINKER:--gc-sections,--as-needed,--enable-new-dtags)
 include_directories(src)
 
 find_package(Boost 1.81 REQUIRED CONFIG)

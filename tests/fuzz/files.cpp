@@ -42,7 +42,9 @@ void fuzz_files(Input& input) {
   }
   std::ignore = acm::read_assignments(file.path, true, complain);
   std::ignore = acm::read_hosts(file.path, complain);
-  acm::check_routes(file.path, complain);
+  acm::check_routes(file.path, [&](const std::string& problem) {
+    require(problem.contains(file.path), "a complaint does not name its file");
+  });
   const wire::PathRecord from{.sgid = wire::make_gid(0, Guid{1}), .slid = Lid{1}};
   const auto routes = acm::read_routes(file.path, from, complain);
   for (const sa::Paths& paths : routes.value_or(std::vector<sa::Paths>{})) {

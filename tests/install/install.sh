@@ -25,7 +25,6 @@ fi
 checkout=$(realpath "$here/../..")
 mount -t tmpfs -o ro hidden "$VERBENA_BUILD"
 mount -t tmpfs -o ro hidden "$checkout"
-PATH=/usr/bin:/usr/sbin
 deb=$(echo "$FORMS"/verbena_*.deb)
 
 # works PREFIX

@@ -46,11 +46,17 @@ test_udaddy() { both_ways 'udaddy -b @' 'udaddy -s @'; }
 
 kernel_has_joined() { (in_guest sh -c "ip maddress show eth0 | grep -q $1"); }
 
+# mckey destroys its QP as soon as it has posted, which can be before rxe has sent anything.
+kernel_sends_enough() {
+  run sender 0 in_guest mckey -m "$1" -b 192.0.2.1 -s
+  has_printed receiver 'data transfers complete'
+}
+
 test_mckey() {
   local group=239.1.2.3
   start receiver net host stdbuf -oL mckey -m "$group" -b 192.0.2.2
   await receiver has_printed receiver joined
-  run sender 0 in_guest mckey -m "$group" -b 192.0.2.1 -s
+  eventually kernel_sends_enough "$group"
   finish receiver
   expect receiver 'data transfers complete'
 

@@ -19,7 +19,7 @@ struct Ring {
 
 bool holds_only(Bytes bytes, std::uint8_t value) {
   return bytes.empty() ||
-         (bytes[0] == value && std::memcmp(bytes.data(), &bytes[1], bytes.size() - 1) == 0);
+         (bytes[0] == value && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0);
 }
 
 TEST(Ring, KeepsEveryRecordWholeAndInOrderWhateverTheSizesAndWindow) {
