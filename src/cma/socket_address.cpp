@@ -18,7 +18,8 @@ T read_as(const sockaddr& address) {
 
 template <class T>
 void write_to(sockaddr& out, const T& address) {
-  std::memcpy(&out, &address, sizeof address);
+  // The caller has room for its family behind the `sockaddr`.
+  std::ranges::copy(bytes_of(address), reinterpret_cast<std::uint8_t*>(&out));
 }
 
 }  // namespace

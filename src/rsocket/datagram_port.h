@@ -41,7 +41,7 @@ class DatagramPort {
       if (const auto source = take_origin(datagram)) {
         arrived(slot, cma::Address::ip(source->host, source->port, address_.scope), datagram);
       } else {
-        (void)repost(slot);
+        std::ignore = repost(slot);
       }
     });
     return any.value_or(false);

@@ -120,7 +120,7 @@ Result<std::size_t> DatagramSocket::send(Cursor& from, int flags, const SocketAd
     if (!peer.port->has_room()) refresh();
     if (!peer.port->has_room()) return fail(EAGAIN);
     TRY(peer.port->send(*peer.route, *peer.qpn, from));
-    if (now() >= peer.next_introduction) (void)introduce(peer, nullptr);
+    if (now() >= peer.next_introduction) std::ignore = introduce(peer, nullptr);
     return size;
   });
 }
@@ -183,7 +183,7 @@ Result<> DatagramSocket::continue_resolving(Peer& peer, const CmEvent& event) {
 }
 
 void DatagramSocket::serve() {
-  (void)locked([&]() -> Result<> {
+  std::ignore = locked([&]() -> Result<> {
     for (int i = 0; i < introductions_per_turn; ++i) {
       UdpDatagram buffer;
       MutableBytes datagram = buffer;
@@ -213,7 +213,7 @@ Result<Received> DatagramSocket::receive(Cursor& into, int flags) {
     const Received received{into.scatter(first.payload), first.payload.size(),
                             udp_.in_family(first.source)};
     if ((flags & MSG_PEEK) == 0) {
-      if (first.port != nullptr) (void)first.port->repost(first.slot);
+      if (first.port != nullptr) std::ignore = first.port->repost(first.slot);
       arrivals_.pop_front();
     }
     return received;
@@ -225,7 +225,7 @@ bool DatagramSocket::advance() {
   for (const auto& port : ports_) {
     any |= port->advance([&](std::uint32_t slot, const cma::Address& source, Bytes payload) {
       if (connected_to_ && *connected_to_ != source) {
-        (void)port->repost(slot);
+        std::ignore = port->repost(slot);
       } else {
         arrivals_.push_back({source, payload, port.get(), slot});
       }

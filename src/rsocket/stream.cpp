@@ -188,7 +188,7 @@ void Stream::hang_up() {
 void Stream::disconnected() {
   hang_up();
   // What arrived before the end is still the program's to read.
-  (void)queues_.drain([this](const ibv_wc& done) { complete(done); });
+  std::ignore = queues_.drain([this](const ibv_wc& done) { complete(done); });
   ended_ = true;
 }
 

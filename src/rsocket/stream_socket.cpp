@@ -124,7 +124,7 @@ bool StreamSocket::settled() const {
 }
 
 void StreamSocket::finish(Ending why, Time limit) {
-  (void)locked([&]() -> Result<> {
+  std::ignore = locked([&]() -> Result<> {
     if (state_ == State::connected) connection_.stream->shut_down(why == Ending::close, true);
     const linger& asked = options().lingering;
     const bool limited = asked.l_onoff != 0 && asked.l_linger >= 0;
@@ -151,7 +151,7 @@ short StreamSocket::events() {
 }
 
 void StreamSocket::serve() {
-  (void)locked([&]() -> Result<> {
+  std::ignore = locked([&]() -> Result<> {
     handle_events();
     if (std::uint64_t ticks = 0;
         probe_timer_ && ::read(probe_timer_.get(), &ticks, sizeof ticks) > 0) {

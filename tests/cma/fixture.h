@@ -21,7 +21,7 @@ inline SocketAddress address(std::string text, std::uint16_t port = 0, std::uint
     parsed.pkey = default_pkey;
     parsed.service_id = wire::ip_service_id(RDMA_PS_TCP, port);
     parsed.service_mask = ~std::uint64_t{0};
-  } else if (text.find(':') == std::string::npos) {
+  } else if (!text.contains(':')) {
     text.insert(0, "::ffff:");
     parsed.family = Family::ipv4;
   }

@@ -21,9 +21,7 @@ Qpn qpn_in(unsigned block) { return Qpn{block * qpns_per_block + 77}; }
 
 Gid group_number(unsigned n) { return Gid::from_ipv4(0xef | n << 8); }
 
-bool mentions(const Error& error, std::string_view words) {
-  return error.why.find(words) != std::string::npos;
-}
+bool mentions(const Error& error, std::string_view words) { return error.why.contains(words); }
 
 TEST_F(Membership, MembersSeeEachOtherUntilTheyDie) {
   const Peer first = peer([](Node& node) { node.noticeboard(node.self().slot()).bytes[5] = 42; });
