@@ -81,6 +81,7 @@ breadth_round() {
   sample 'ibv_reg_mr and ibv_dereg_mr, 4 KiB' µs verbena "${soft[@]}" costs register 4096
   sample 'ibv_reg_mr and ibv_dereg_mr, 64 MiB' µs verbena "${soft[@]}" costs register $((64 << 20))
   sample 'cmtime -c 1000, disconnect' µs verbena as soft cmtime_steps disconnect
+  sample 'verbena report, 250 MB of 4 KiB writes' MB/s verbena report_speed
 }
 
 # One way, through each middleware's verbs transport and through its own TCP one.

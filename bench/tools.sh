@@ -68,6 +68,14 @@ cmtime_setup() { cmtime_steps 'create id|resolve addr|resolve route|create qp|co
 
 milliseconds_for() { hyperfine -N --runs 200 --style none --warmup 10 --export-csv /dev/stdout "$*" 2>/dev/null | awk -F , 'NR == 2 { print $4 * 1000 }'; }
 
+# report_speed: MB/s at which `verbena report` reads a capture of 4 KiB writes, from the page cache.
+report_speed() {
+  local server=("${soft[@]}") client=(verbena run --device soft --pcap writes.pcap --)
+  [[ -s writes.pcap ]] || perftest ib_write_bw -R -s 4096 -n 60000 >/dev/null
+  hyperfine -N --runs 3 --style none --export-csv /dev/stdout 'verbena report writes.pcap' |
+    awk -F , -v bytes="$(stat -c %s writes.pcap)" 'NR == 2 { print bytes / $4 / 1e6 }'
+}
+
 connections_a_second() { "$@" | awk 'NR == 1 { print $3 }'; }
 bytes_for_each() { "$@" | awk 'NR == 2 { print $1 }'; }
 time_for_each() { "$@" | awk 'NR == 1 { print $6 }'; }

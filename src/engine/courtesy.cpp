@@ -1,11 +1,35 @@
 #include "engine/courtesy.h"
 
 #include <sched.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <utility>
 
 #include "base/clock.h"
 #include "base/processors.h"
 
 namespace verbena::engine {
+
+namespace {
+
+long times_switched_out() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nivcsw;
+}
+
+// Linux ignores a yield while the other thread is ahead of its share, as one that spun is. So a
+// thread that has been competing for the CPU keeps trying.
+void insist_on_yielding(Time give_up) {
+  [[gnu::tls_model("initial-exec")]] static thread_local long known = 0;
+  const long before = times_switched_out();
+  const bool competes = std::exchange(known, before) != before;
+  do sched_yield();
+  while ((known = times_switched_out()) == before && competes && now() < give_up);
+}
+
+}  // namespace
 
 void Courtesy::note_direct_write() {
   static const bool one_processor = usable_processors() < 2;
@@ -13,14 +37,23 @@ void Courtesy::note_direct_write() {
 }
 
 void Courtesy::give_way() {
-  [[gnu::tls_model("initial-exec")]] static thread_local Time not_before;
+  [[gnu::tls_model("initial-exec")]] static thread_local Time not_before, last_seen;
   owed = false;
   const Time start = now();
-  if (start < not_before) return;
-  sched_yield();
+  // After a long gap this thread was probably spinning, and two that both hold back never recover.
+  constexpr Duration long_gap = 1ms;
+  const Duration gap = start - std::exchange(last_seen, start);
+  if (gap >= long_gap) {
+    insist_on_yielding(start + std::min<Duration>(gap / 2, 5ms));
+  } else if (start >= not_before) {
+    sched_yield();
+  } else {
+    return;
+  }
+  last_seen = now();
   // A peer that kept the CPU was computing, not waiting. This thread then gets its own share.
   constexpr Duration longest_answer = 200us;
-  const Duration away = now() - start;
+  const Duration away = last_seen - start;
   if (away > longest_answer) not_before = start + away + away / 2;
 }
 
