@@ -2,7 +2,8 @@
 set terminal svg size 720,400 font "sans-serif,13" background "white"
 set output ARG2
 set datafile separator "\t"
-set title "Bandwidth between two processes of one host"
+set datafile missing NaN
+set title "Mean bandwidth between two processes of one host"
 set logscale xy
 set xlabel "Message size"
 set ylabel "MB/s"

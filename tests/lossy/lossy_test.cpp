@@ -209,6 +209,37 @@ TEST(Rc, ABounceCountsThoughAnEarlierPacketsAckArrivesAfterIt) {
   EXPECT_EQ(ours.next_sent().value().status, IBV_WC_RETRY_EXC_ERR);
 }
 
+TEST(Rc, AnAckWaitsOnlyForAProgramThatKeepsReplyingAndIsNeverLost) {
+  const std::array<std::function<void(Side&, Side&)>, 4> endings{
+      [](Side& side, Side& peer) { side.post(IBV_WR_RDMA_WRITE, 0, 8, peer); },
+      [](Side& side, Side&) { side.endpoint.stop_awaiting_reply(); },
+      [](Side& side, Side&) { side.endpoint.modify({.qp_state = IBV_QPS_ERR}, IBV_QP_STATE, {}); },
+      [](Side& side, Side&) {
+        side.endpoint.modify({.qp_state = IBV_QPS_RESET}, IBV_QP_STATE, {});
+      }};
+  for (const auto& end_the_wait : endings) {
+    Network network{1, {.awaits_replies = true}};
+    auto [client, server] = network.connect();
+    const auto is_acknowledged_at_once = [&] {
+      client.post(IBV_WR_RDMA_WRITE, 0, 8, server);
+      network.run_for(100us);
+      return client.next_sent().has_value();
+    };
+    int replies = 0;
+    for (; replies < 100 && is_acknowledged_at_once(); ++replies) {
+      server.post(IBV_WR_RDMA_WRITE, 0, 8, client);
+      network.run_for(100us);
+    }
+    EXPECT_EQ(replies, 8);
+    end_the_wait(server, client);
+    network.run_for(100us);
+    EXPECT_EQ(client.next_sent().value().status, IBV_WC_SUCCESS);
+    if (&end_the_wait == &endings[1]) {
+      EXPECT_TRUE(is_acknowledged_at_once());
+    }
+  }
+}
+
 TEST(Uc, AMessageArrivesWholeOrNotAtAll) {
   Network network{1, {.loss = 0.05, .reorder = 0.05}};
   auto [ours, theirs] = network.connect({.type = IBV_QPT_UC, .first_psn = 0xff'ff00});

@@ -19,6 +19,8 @@ struct Conditions {
   int queue_length = 4096;
   /// The QPs take it for shared memory, where silence needs no timer.
   bool lossless = false;
+  /// As on the UDP link, ACKs may wait for replies. The test must end those waits.
+  bool awaits_replies = false;
 };
 
 struct Terms {
@@ -160,6 +162,7 @@ class Network final : transport::Host, transport::Path {
       packet.payload = Bytes{bytes}.subspan(wire::decode_headers(bytes, packet.headers));
       transport::Endpoint& endpoint = sides_.at(packet.headers.bth.dest_qp).endpoint;
       endpoint.receive(packet);
+      if (conditions.awaits_replies) return void(endpoint.advance_and_await_reply());
       endpoint.advance();
     };
     const Time due = free_at + conditions.latency;

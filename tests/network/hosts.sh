@@ -103,10 +103,12 @@ test_datagrams_and_multicast() {
 test_queue_pairs_connected_by_hand() {
   two_hosts
   local program
-  for program in ibv_rc_pingpong ibv_uc_pingpong ibv_ud_pingpong; do
-    start server net a $program -g 0 -n 100 -c -e
+  # The one that polls ends with an ACK that is still waiting for a reply.
+  # shellcheck disable=SC2086
+  for program in ibv_{rc,uc,ud}'_pingpong -e' 'ibv_rc_pingpong -s 64'; do
+    start server net a $program -g 0 -n 100 -c
     await server has_tcp_listener a 18515
-    run client 0 net b $program -g 0 -n 100 -c -e 192.0.2.1
+    run client 0 net b $program -g 0 -n 100 -c 192.0.2.1
     finish server
     expect_no server invalid
   done
