@@ -11,9 +11,10 @@ Result<> start_thread(const char* name, std::function<void()> body) {
     std::function<void()> body;
   };
   const auto run = [](void* argument) -> void* {
-    const std::unique_ptr<Start> start{static_cast<Start*>(argument)};
-    pthread_setname_np(pthread_self(), start->name);
-    start->body();
+    // Freed now, since a forked child would not have this thread to do it.
+    const Start start = std::move(*std::unique_ptr<Start>{static_cast<Start*>(argument)});
+    pthread_setname_np(pthread_self(), start.name);
+    start.body();
     return nullptr;
   };
   auto start = std::make_unique<Start>(name, std::move(body));

@@ -23,10 +23,14 @@ long times_switched_out() {
 // thread that has been competing for the CPU keeps trying.
 void insist_on_yielding(Time give_up) {
   [[gnu::tls_model("initial-exec")]] static thread_local long known = 0;
+  [[gnu::tls_model("initial-exec")]] static thread_local unsigned rest = 0, next_rest = 0;
   const long before = times_switched_out();
-  const bool competes = std::exchange(known, before) != before;
+  const bool insists = before != known && (rest == 0 || --rest == 0);
   do sched_yield();
-  while ((known = times_switched_out()) == before && competes && now() < give_up);
+  while ((known = times_switched_out()) == before && insists && now() < give_up);
+  // If nobody wanted the CPU after all, it sits out more and more turns.
+  if (insists)
+    rest = next_rest = known != before ? next_rest / 2 : std::min(8 * next_rest + 2, 1024U);
 }
 
 }  // namespace

@@ -59,11 +59,15 @@ void Device::Delivery::leave() {
   qp->endpoint.advance();
 }
 
-Qpn Device::Delivery::finish_and_await_reply() {
+Qpn Device::Delivery::finish_and_await_reply(node::Ledger& ledger) {
   Qp* qp = std::exchange(current_, nullptr);
   if (qp == nullptr) return {};
   const std::lock_guard lock{qp->mutex, std::adopt_lock};
-  return qp->endpoint.advance_and_await_reply() ? qp->endpoint.number() : Qpn{};
+  transport::Endpoint& endpoint = qp->endpoint;
+  if (!endpoint.advance_and_await_reply()) return {};
+  if (const auto ack = endpoint.held_ack())
+    ledger.owe({endpoint.route().global, endpoint.route().device, *ack});
+  return endpoint.number();
 }
 
 Result<std::unique_ptr<Device>> Device::create(Engine& engine, Guid guid) {
@@ -244,13 +248,8 @@ void Device::resume(Qpn qp) {
   with_qp(qp, [](transport::Endpoint& endpoint) { endpoint.resume(); });
 }
 
-bool Device::stop_awaiting_reply(Qpn number) {
-  const ReadSection section{Guarded::objects};
-  Qp* qp = qps_.find(number);
-  if (qp == nullptr) return true;
-  const std::unique_lock lock{qp->mutex, std::try_to_lock};
-  if (lock) qp->endpoint.stop_awaiting_reply();
-  return lock.owns_lock();
+void Device::stop_awaiting_reply(Qpn qp) {
+  with_qp(qp, [](transport::Endpoint& endpoint) { endpoint.stop_awaiting_reply(); });
 }
 
 void Device::on_bounce(node::Member from, Qpn requester, Qpn responder) {

@@ -9,6 +9,8 @@
 #include "engine/qp_table.h"
 #include "engine/read_section.h"
 
+#include "node/ledger.h"
+
 namespace verbena::engine {
 
 class Alarm;
@@ -51,7 +53,7 @@ class Device final : private transport::Host {
     }
 
     /// Ends the batch. If it returns a QP, `stop_awaiting_reply` must be called for it soon.
-    Qpn finish_and_await_reply();
+    Qpn finish_and_await_reply(node::Ledger& ledger);
 
     /// Who polls for the completions of the last QP.
     verbs::Poller poller() const {
@@ -111,8 +113,7 @@ class Device final : private transport::Host {
 
   /// From the links.
   void resume(Qpn qp);
-  /// False if the QP is busy. It never waits, since an exiting thread may be the one that holds it.
-  bool stop_awaiting_reply(Qpn number);
+  void stop_awaiting_reply(Qpn qp);
   void on_bounce(node::Member from, Qpn requester, Qpn responder);
   void on_member_gone(node::Member member);
 

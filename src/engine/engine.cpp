@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "base/clock.h"
 #include "base/settings.h"
 #include "base/threads.h"
 #include "engine/census.h"
@@ -103,10 +104,10 @@ void Engine::on_interfaces_changed() {
 }
 
 // A program may exit as soon as it sees a completion, while the thread that delivered it has yet to
-// send the acknowledgement.
+// send the acknowledgement. That thread may also be waiting for a lock of ours, if a signal handler
+// exits.
 void Engine::finish_sending() {
-  wait_for_readers(Guarded::objects);
-  if (udp_link_) udp_link_->stop_awaiting_reply();
+  wait_for_readers(Guarded::objects, now() + 250ms);
   local_links_->finish_sending();
 }
 

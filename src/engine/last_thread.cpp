@@ -47,11 +47,13 @@ void note(Condition condition) {
 
 // Only the main thread can ask to be told of its own end, and it may never call us.
 [[gnu::constructor]] void watch_main_thread() {
-  pthread_key_t key{};
-  if (gettid() != getpid() || pthread_key_create(&key, [](void*) { note(main_thread_ended); }) != 0)
-    return;
-  pthread_setspecific(key, &conditions);
-  pthread_atfork(nullptr, nullptr, [] { conditions = 0; });
+  static pthread_key_t key;
+  if (pthread_key_create(&key, [](void*) { note(main_thread_ended); }) != 0) return;
+  if (gettid() == getpid()) pthread_setspecific(key, &conditions);
+  pthread_atfork(nullptr, nullptr, [] {
+    conditions = 0;
+    pthread_setspecific(key, &conditions);
+  });
 }
 
 }  // namespace

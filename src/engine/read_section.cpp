@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sched.h>
 
+#include "base/clock.h"
 #include "base/mutex.h"
 
 namespace verbena::engine {
@@ -40,7 +41,7 @@ Reader& detail::register_reader() {
   return *this_reader;
 }
 
-void wait_for_readers(Guarded what) {
+void wait_for_readers(Guarded what, Time give_up) {
   std::atomic_thread_fence(std::memory_order_seq_cst);
   for (Reader* reader = readers.load(); reader != nullptr; reader = reader->next) {
     const auto& phase = reader->phases[static_cast<int>(what)];
@@ -48,6 +49,7 @@ void wait_for_readers(Guarded what) {
     if (reader == detail::this_reader || seen % 2 == 0) continue;
     constexpr int spins = 200;
     for (int waited = 0; phase.load() == seen; waited = std::min(waited + 1, spins)) {
+      if (waited == spins && now() >= give_up) return;
       waited < spins ? cpu_relax() : void(sched_yield());
     }
   }

@@ -7,6 +7,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "base/time.h"
+
 namespace verbena::engine {
 
 /// A thread that polls in vain holds only `links`, so freeing a QP rarely has to wait for it.
@@ -47,7 +49,7 @@ class ReadSection {
 };
 
 /// Waits until every section that another thread is in has ended. Hold no lock.
-void wait_for_readers(Guarded what);
+void wait_for_readers(Guarded what, Time give_up = never);
 
 /// For a forked child, in which the other threads are gone.
 void forget_other_readers();

@@ -34,8 +34,6 @@ class UdpLink final : public Pollable {
   bool poll() override;
   void arm() override;
   bool has_backlog() override { return awaited_.load() != Qpn{}; }
-  /// Sends the ACK that is waiting for a reply, if there is one.
-  void stop_awaiting_reply();
 
   /// Around fork. The child closes its copies of the sockets, so that the watcher sees the parent's
   /// death.
@@ -49,6 +47,8 @@ class UdpLink final : public Pollable {
   void attach_again(Time time);
 
   void read_packets(int socket);
+  /// Sends the ACK that is waiting for a reply, if there is one.
+  void stop_awaiting_reply();
   void read_line();
   void read_bounces(const net::Outlet& outlet);
   class Intake;

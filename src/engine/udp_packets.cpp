@@ -47,7 +47,9 @@ class UdpLink::Intake {
     }
   }
 
-  Qpn finish_and_await_reply() { return delivery_ ? delivery_->finish_and_await_reply() : Qpn{}; }
+  Qpn finish_and_await_reply() {
+    return delivery_ ? delivery_->finish_and_await_reply(link_.ledger_) : Qpn{};
+  }
 
  private:
   // The kernel steers packets that it has joined by the first of them.
@@ -102,9 +104,10 @@ void UdpLink::read_packets(int socket) {
 }
 
 void UdpLink::stop_awaiting_reply() {
-  Qpn awaited = awaited_.load();
-  if (awaited != Qpn{} && engine_.device().stop_awaiting_reply(awaited))
-    awaited_.compare_exchange_strong(awaited, Qpn{});
+  if (!has_backlog()) return;
+  engine_.device().stop_awaiting_reply(awaited_);
+  ledger_.settle();
+  awaited_ = Qpn{};
 }
 
 void UdpLink::read_line() {

@@ -11,6 +11,8 @@ struct LedgerPages {
     std::atomic<bool> in_use;
     cm::Record record;
   };
+  std::atomic<bool> owes_ack;
+  Ledger::OwedAck ack;
   std::atomic<std::uint32_t> ever_used;
   /// One spare, since a record is replaced by writing the new one first.
   std::array<Entry, cm::Config{}.max_connections + 1> entries;
@@ -60,10 +62,26 @@ std::vector<cm::Record> Ledger::records() const {
   return found;
 }
 
-bool Ledger::was_used() const { return memory_.as<LedgerPages>().ever_used != 0; }
+bool Ledger::was_used() const {
+  const auto& pages = memory_.as<LedgerPages>();
+  return pages.ever_used != 0 || pages.owes_ack;
+}
 
-Result<std::vector<cm::Record>> Ledger::read(Fd descriptor) {
-  return Ledger{TRY(SharedMemory::adopt(std::move(descriptor), sizeof(LedgerPages)))}.records();
+void Ledger::owe(const OwedAck& ack) {
+  auto& pages = memory_.as<LedgerPages>();
+  pages.ack = ack;
+  pages.owes_ack.store(true, std::memory_order_release);
+}
+
+void Ledger::settle() { memory_.as<LedgerPages>().owes_ack = false; }
+
+std::optional<Ledger::OwedAck> Ledger::owed_ack() const {
+  const auto& pages = memory_.as<LedgerPages>();
+  return pages.owes_ack ? std::optional{pages.ack} : std::nullopt;
+}
+
+Result<SharedMemory> Ledger::adopt_memory(Fd descriptor) {
+  return SharedMemory::adopt(std::move(descriptor), sizeof(LedgerPages));
 }
 
 }  // namespace verbena::node

@@ -6,6 +6,8 @@
 #include "base/mutex.h"
 #include "cm/handler.h"
 #include "node/shared_memory.h"
+#include "wire/ip.h"
+#include "wire/packet.h"
 
 namespace verbena::node {
 
@@ -23,11 +25,22 @@ class Ledger final : public cm::Ledger {
   bool was_used() const;
 
   int descriptor() const { return memory_.descriptor(); }
+  /// An ACK that is waiting for the program's reply, which the watcher sends if that never comes.
+  struct OwedAck {
+    wire::GlobalRoute route;
+    int device;
+    wire::Headers headers;
+  };
+  /// One thread at a time may call these two.
+  void owe(const OwedAck& ack);
+  void settle();
+  std::optional<OwedAck> owed_ack() const;
+
   /// For a forked child.
   void abandon() { memory_.close_descriptor(); }
 
   /// What the owner of this descriptor left behind.
-  static Result<std::vector<cm::Record>> read(Fd descriptor);
+  static Result<SharedMemory> adopt_memory(Fd descriptor);
 
  private:
   void vacate(std::uint32_t entry);

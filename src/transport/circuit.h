@@ -65,16 +65,19 @@ class Circuit {
     return length == 0 ? 1 : ((length - 1) >> segment_shift_) + 1;
   }
 
-  /// Sets the BTH and sends. False if the link has no room.
-  bool send(wire::Operation operation, Psn psn, wire::Headers& headers,
-            const verbs::Payload& payload) {
-    if (path_ == nullptr) return true;
-    if (blocked_) return false;
+  void set_bth(wire::Operation operation, Psn psn, wire::Headers& headers) const {
     headers.bth.opcode = wire::opcode(service(), operation);
     headers.bth.dest_qp = destination_;
     headers.bth.psn = psn;
     headers.bth.pkey = pkey_;
     headers.bth.migrated = migrated_;
+  }
+  /// Sets the BTH and sends. False if the link has no room.
+  bool send(wire::Operation operation, Psn psn, wire::Headers& headers,
+            const verbs::Payload& payload) {
+    if (path_ == nullptr) return true;
+    if (blocked_) return false;
+    set_bth(operation, psn, headers);
     unflushed_ = true;
     blocked_ = !path_->send(route_, qp.number(), headers, payload);
     return !blocked_;

@@ -144,7 +144,7 @@ bool Endpoint::advance_and_await_reply() {
   awaits_reply_ = !circuit_.is_lossless() && receiver_.owes_only_an_ack();
   const bool holds = awaits_reply_ && prompt_replies_ == replies_to_trust;
   send_all(!holds);
-  holds_ack_ = holds;
+  holds_ack_ = holds && receiver_.owes_only_an_ack();
   return awaits_reply_;
 }
 

@@ -44,6 +44,9 @@ class Endpoint {
   /// it received, the ACK waits to travel with its reply. True if `stop_awaiting_reply` must follow
   /// soon.
   bool advance_and_await_reply();
+  std::optional<wire::Headers> held_ack() const {
+    return holds_ack_ ? std::optional{receiver_.acknowledgement(circuit_)} : std::nullopt;
+  }
   /// The program has gone on to something else.
   void stop_awaiting_reply();
 

@@ -197,8 +197,7 @@ void Receiver::send_responses(Circuit& circuit) {
     if (unanswered_ != 0) --unanswered_;
   }
   if (!acknowledgement_) return;
-  wire::Headers headers;
-  headers.aeth = {acknowledgement_->kind, acknowledgement_->detail, messages_};
+  wire::Headers headers = acknowledgement(circuit);
   if (circuit.send(wire::Operation::acknowledge, acknowledgement_->psn, headers, {})) {
     acknowledgement_.reset();
   }

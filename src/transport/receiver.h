@@ -28,6 +28,13 @@ class Receiver {
   bool owes_only_an_ack() const {
     return unanswered_ == 0 && acknowledgement_ && acknowledgement_->kind == wire::AckKind::ack;
   }
+  /// The ACK or NAK that is owed.
+  wire::Headers acknowledgement(const Circuit& circuit) const {
+    wire::Headers headers;
+    circuit.set_bth(wire::Operation::acknowledge, acknowledgement_->psn, headers);
+    headers.aeth = {acknowledgement_->kind, acknowledgement_->detail, messages_};
+    return headers;
+  }
   Psn expected_psn() const { return expected_; }
 
  private:

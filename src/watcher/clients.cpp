@@ -137,9 +137,13 @@ void Watcher::dismiss(Client& client) {
 
 void Watcher::disconnect_for(Client& client) {
   if (!client.ledger) return;
-  const auto records = node::Ledger::read(std::move(client.ledger));
-  if (!records || records->empty()) return;
-  for (const cm::Record& record : *records) undertaker_.manager().close_for(record, now());
+  auto memory = node::Ledger::adopt_memory(std::move(client.ledger));
+  if (!memory) return;
+  const node::Ledger ledger{std::move(*memory)};
+  if (const auto ack = ledger.owed_ack()) transmit(*ack);
+  const std::vector<cm::Record> records = ledger.records();
+  if (records.empty()) return;
+  for (const cm::Record& record : records) undertaker_.manager().close_for(record, now());
   closing_until_ = now() + 3s;
 }
 

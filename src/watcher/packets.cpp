@@ -100,6 +100,14 @@ void Watcher::send_backlogs() {
   }
 }
 
+void Watcher::transmit(const node::Ledger::OwedAck& ack) {
+  const SharedPort* port = port_at(ack.route.source, ack.device);
+  if (port == nullptr) return;
+  const std::size_t size = wire::header_size(ack.headers.bth.opcode);
+  wire::encode_headers(ack.headers, unsent_.reserve({&port->outlet(), ack.route}, size));
+  unsent_.commit();
+}
+
 void Watcher::transmit(const mad::Address& to, const wire::Mad& mad, Duration /*unused*/) {
   if (const SharedPort* port = port_at(to.local_gid, to.device))
     net::add_management(unsent_, port->outlet(), to, mad, std::exchange(next_psn_, next_psn_ + 1));

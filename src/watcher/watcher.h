@@ -5,6 +5,7 @@
 
 #include "engine/reactor.h"
 #include "net/management.h"
+#include "node/ledger.h"
 #include "node/node.h"
 #include "node/watcher_line.h"
 #include "watcher/request_log.h"
@@ -61,6 +62,7 @@ class Watcher final : mad::Link {
   bool forward(node::Member member, const mad::Address& from, const wire::Mad& mad);
   void send_backlogs();
   SharedPort* port_at(const Gid& address, int device);
+  void transmit(const node::Ledger::OwedAck& ack);
   void transmit(const mad::Address& to, const wire::Mad& mad, Duration /*unused*/ = {}) override;
 
   Fd listener_;

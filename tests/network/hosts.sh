@@ -269,6 +269,16 @@ test_a_container_or_service_that_ends_is_disconnected() {
   eventually lacks_udp_port b
 }
 
+test_the_last_message_is_acknowledged_however_its_receiver_ends() {
+  two_hosts
+  local ending
+  for ending in exit:0 _exit:0 kill:137; do
+    listen server a --network eth0 -- abrupt_end 192.0.2.1 "${ending%:*}"
+    run client 0 net b abrupt_end 192.0.2.1
+    finish server "${ending#*:}"
+  done
+}
+
 test_a_killed_watcher_is_replaced() {
   two_hosts
   listen server a --network eth0 -- exchange --listen :: 7000 2
