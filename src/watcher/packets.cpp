@@ -54,7 +54,10 @@ void Watcher::route(const mad::Address& from, const wire::Mad& mad) {
   if (*id == cm::CommId{} && lobby_.withdraw(from, mad)) return;
   const node::Member owner =
       *id == cm::CommId{} ? requests_.taker_of(from, mad) : node_.member_in(cm::prefix_of(*id));
-  if (!forward(owner, from, mad)) undertaker_.manager().receive(from, mad, now());
+  if (forward(owner, from, mad)) return;
+  // It may not have found a new watcher yet. An answer in its name would end only the peer's side.
+  if (owner && cm::answer_for_nobody(mad) && node_.is_alive(owner)) return;
+  undertaker_.manager().receive(from, mad, now());
 }
 
 bool Watcher::offer(const mad::Address& from, const wire::Mad& request) {
