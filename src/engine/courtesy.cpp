@@ -25,7 +25,9 @@ void insist_on_yielding(Time give_up) {
   [[gnu::tls_model("initial-exec")]] static thread_local long known = 0;
   [[gnu::tls_model("initial-exec")]] static thread_local unsigned rest = 0, next_rest = 0;
   const long before = times_switched_out();
-  const bool insists = before != known && (rest == 0 || --rest == 0);
+  const bool competes = before != known;
+  if (competes && rest != 0) --rest;
+  const bool insists = competes && rest == 0;
   do sched_yield();
   while ((known = times_switched_out()) == before && insists && now() < give_up);
   // If nobody wanted the CPU after all, it sits out more and more turns.

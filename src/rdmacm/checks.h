@@ -1,10 +1,9 @@
 #pragma once
 
-#include <pthread.h>
-
 #include <string_view>
 
 #include "base/result.h"
+#include "base/threads.h"
 
 namespace verbena::rdmacm {
 
@@ -32,16 +31,5 @@ Result<T*> verb_object(T* object, std::string_view what) {
   if (errno == 0) errno = ENOMEM;  // Not every provider sets it.
   return fail_errno(what);
 }
-
-/// Holds off pthread_cancel around system calls that must not be abandoned halfway.
-class Uncancellable {
- public:
-  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous_); }
-  Uncancellable(const Uncancellable&) = delete;
-  ~Uncancellable() { pthread_setcancelstate(previous_, nullptr); }
-
- private:
-  int previous_ = 0;
-};
 
 }  // namespace verbena::rdmacm
