@@ -11,15 +11,15 @@ static void say_exiting(void) { puts("exiting"); }
 
 static void* work(void* device) {
   usleep(200000);
-  puts(ibv_open_device(device) != NULL ? "worker done" : "worker failed");
-  return NULL;
+  puts(ibv_open_device(device) != nullptr ? "worker done" : "worker failed");
+  return nullptr;
 }
 
 int main(void) {
-  struct ibv_device* device = *ibv_get_device_list(NULL);
+  struct ibv_device* device = *ibv_get_device_list(nullptr);
   pthread_t worker;
-  if (ibv_open_device(device) == NULL || atexit(say_exiting) != 0 ||
-      pthread_create(&worker, NULL, work, device) != 0)
+  if (ibv_open_device(device) == nullptr || atexit(say_exiting) != 0 ||
+      pthread_create(&worker, nullptr, work, device) != 0)
     return 1;
-  pthread_exit(NULL);
+  pthread_exit(nullptr);
 }
